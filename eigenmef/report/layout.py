@@ -1,0 +1,48 @@
+"""What each output format is handed: a grid of cells, or a whole page."""
+
+from typing import NamedTuple, TypeAlias
+
+from eigenmef.report.cells import Cell, show, show_row
+
+Fact: TypeAlias = tuple[str, Cell]
+
+
+class Grid(NamedTuple):
+    """A table whose first column holds the rows' labels."""
+
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def shown(self) -> list[list[str]]:
+        return [show_row(row, self.header) for row in self.rows]
+
+    def text_columns(self) -> list[bool]:
+        """Which columns hold no number, and so are aligned on the left."""
+        return [
+            not any(isinstance(row[place], float | int) for row in self.rows)
+            and (place == 0 or any(row[place] for row in self.rows))
+            for place in range(len(self.header))
+        ]
+
+
+class Page(NamedTuple):
+    title: str
+    heading: list[str]
+    facts: list[Fact]
+    grids: list[Grid]
+    verdict: str
+    notes: list[str]
+
+    def fact_rows(self, half_width: int = 37) -> list[list[tuple[str, str]]]:
+        """Facts too long for half a line stand alone; the rest fill two columns."""
+        shown = [(f"{name}:", show(value, name)) for name, value in self.facts]
+        short = [fact for fact in shown if len(" ".join(fact)) <= half_width]
+        depth = (len(short) + 1) // 2
+        alone = [[fact] for fact in shown if fact not in short]
+        return alone + [short[row::depth] for row in range(depth)]
+
+    def closing(self) -> list[str]:
+        """The paragraphs under the tables."""
+        numbered = [f"[{k}] {note}" for k, note in enumerate(self.notes, 1)]
+        return [self.verdict] * bool(self.verdict) + numbered
