@@ -1,0 +1,1 @@
+"""Binned kernel sums, bandwidths, and estimates that assume no model."""

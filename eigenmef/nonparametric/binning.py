@@ -1,0 +1,126 @@
+"""Gaussian kernel sums in linear time: bin the states, convolve, interpolate.
+
+The kernel here is ``exp(-u**2 / 2)``, so a sum of ones counts observations. Divide
+by ``KERNEL_AREA * bandwidth`` for the scale of a density.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from eigenmef._types import FloatArray, Floats, IntArray
+from eigenmef.exceptions import DataError
+
+KERNEL_AREA = math.sqrt(2 * math.pi)
+NODES_PER_BANDWIDTH = 16
+REACH = 6 * NODES_PER_BANDWIDTH
+MARGIN = REACH + 2
+MOST_UNBROKEN_NODES = 2**14
+MOST_NODES = 2**20
+
+
+def blocks(count: int, size: int = 2**14) -> Iterator[slice]:
+    """Slices that cut ``count`` rows into pieces that stay in the cache."""
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Evenly spaced nodes over each stretch of the state that holds data.
+
+    The empty space between stretches gets no nodes, so neither an outlier nor a tiny
+    bandwidth makes the spacing coarser. Stretch ``k`` starts at the state
+    ``origins[k]`` and, with its margins, has nodes ``edges[k]`` to ``edges[k + 1]``.
+    """
+
+    bandwidth: float
+    origins: FloatArray
+    edges: IntArray
+
+    @classmethod
+    def covering(cls, states: FloatArray, bandwidth: float) -> "Lattice":
+        spacing = bandwidth / NODES_PER_BANDWIDTH
+        low, high = float(states.min()), float(states.max())
+        if high - low <= MOST_UNBROKEN_NODES * spacing:
+            size = int((high - low) / spacing) + 2 * MARGIN + 2
+            return cls(bandwidth, np.array([low]), np.array([0, size]))
+        ordered = np.sort(states)
+        gaps = np.flatnonzero(np.diff(ordered) > 2 * MARGIN * spacing)
+        origins = np.append(low, ordered[gaps + 1])
+        lengths = (np.append(ordered[gaps], high) - origins) / spacing
+        edges = np.append(0, np.cumsum(lengths.astype(np.intp) + 2 * MARGIN + 2))
+        if edges[-1] > MOST_NODES:
+            raise DataError(
+                f"bandwidth={bandwidth:.3g} is too small for values from {low:.3g} to "
+                f"{high:.3g}: the kernel sums need {edges[-1]:,} nodes, and the limit "
+                f"is {MOST_NODES:,}. Give a larger bandwidth."
+            )
+        return cls(bandwidth, origins, edges)
+
+    @property
+    def spacing(self) -> float:
+        return self.bandwidth / NODES_PER_BANDWIDTH
+
+    def zeros(self, rows: int) -> FloatArray:
+        """Empty totals for ``rows`` kinds of weight."""
+        return np.zeros((rows, self.edges[-1]))
+
+    def add(
+        self, totals: FloatArray, states: FloatArray, weights: Iterable[Floats]
+    ) -> None:
+        """Share each state's weights between its two nodes, a row of totals a kind."""
+        left, share = self._locate(states)
+        for total, weight in zip(totals, weights, strict=True):
+            to_right = share * weight
+            np.add.at(total[1:], left, to_right)
+            np.add.at(total, left, weight - to_right)
+
+    def read(self, sums: FloatArray, points: FloatArray) -> FloatArray:
+        """Each row of ``sums`` at the points, by linear interpolation."""
+        left, share = self._locate(points, may_be_outside=True)
+        below, above = sums.take(left, axis=-1), sums.take(left + 1, axis=-1)
+        return below + share * (above - below)
+
+    def _locate(
+        self, points: FloatArray, may_be_outside: bool = False
+    ) -> tuple[IntArray, FloatArray]:
+        """The node on the left of each point, and how far past it the point lies."""
+        stretch: int | IntArray = 0
+        if len(self.origins) > 1:
+            borders = self.origins[1:] - MARGIN * self.spacing
+            stretch = np.searchsorted(borders, points, side="right")
+        first = self.edges[stretch]
+        place = points - self.origins[stretch]
+        if may_be_outside:
+            # Far points and NaN go between the outermost nodes, which are empty.
+            room = self.edges[stretch + 1] - first - MARGIN - 1.5
+            place = np.fmax(place, (0.5 - MARGIN) * self.spacing)
+            place = np.fmin(place, room * self.spacing)
+        place /= self.spacing
+        place += first + MARGIN
+        left = np.floor(place)
+        place -= left
+        return left.astype(np.intp), place
+
+
+def smooth(totals: FloatArray, power: int = 1, moment: int = 0) -> FloatArray:
+    """Sums of ``K(u)**power * u**moment`` at every node; u is (state - node) / h."""
+    kernel = _kernel(power, moment)
+    # A direct sum keeps relative accuracy in the tails, which an FFT loses.
+    return np.array([np.correlate(row, kernel, "same") for row in totals])
+
+
+def ratio(numerator: FloatArray, denominator: FloatArray) -> FloatArray:
+    """A quotient of kernel sums: NaN, with no warning, out of the data's reach."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+@cache
+def _kernel(power: int, moment: int) -> FloatArray:
+    offsets = np.arange(-REACH - 1, REACH + 2) / NODES_PER_BANDWIDTH
+    exact = np.exp(-power * offsets**2 / 2) * offsets**moment
+    # Binning and interpolation each blur by 1/12 of the second difference on average.
+    return exact[1:-1] - np.diff(exact, 2) / 6

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from eigenmef.exceptions import DataError
+from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, smooth
+
+
+def binned_sums(states, weights, points, bandwidth, **kernel):
+    lattice = Lattice.covering(states, bandwidth)
+    totals = lattice.zeros(1)
+    lattice.add(totals, states, [weights])
+    return lattice.read(smooth(totals, **kernel), points)[0]
+
+
+def test_sums_of_ones_are_scipys_kernel_density():
+    states = np.random.default_rng(0).gamma(2, size=2000)
+    points = np.linspace(0, 8, 50)
+    reference = stats.gaussian_kde(states, 0.2 / states.std(ddof=1))
+    found = binned_sums(states, 1.0, points, 0.2) / (KERNEL_AREA * 0.2 * 2000)
+    np.testing.assert_allclose(found, reference(points), rtol=1e-3)
+
+
+@given(
+    log_bandwidth=st.floats(-7, 2),
+    level=st.sampled_from([0, -1e6]),
+    outlier=st.sampled_from([0, 50, -1e12, 1e12]),
+    power=st.integers(1, 2),
+    moment=st.integers(0, 2),
+)
+def test_sums_are_accurate_at_any_bandwidth_and_beside_outliers(
+    log_bandwidth, level, outlier, power, moment
+):
+    rng, bandwidth = np.random.default_rng(1), 10**log_bandwidth
+    states = level + np.append(rng.standard_t(2, 150), outlier)
+    weights = rng.uniform(1, 2, len(states))
+    points = np.append(states, states + bandwidth * rng.normal(0, 5, len(states)))
+    scores = (states - points[:, None]) / bandwidth
+    kernel = np.exp(-power * scores**2 / 2)
+    found = binned_sums(states, weights, points, bandwidth, power=power, moment=moment)
+    error = found - (kernel * scores**moment) @ weights
+    assert (np.abs(error) < 0.005 * (1 + kernel @ weights)).all()
+
+
+@pytest.mark.parametrize("outlier", [1.0, 1e9])
+def test_sums_vanish_out_of_reach(outlier):
+    points = np.array([-np.inf, -0.7, 0.7 + outlier, 5e8, 1e300, np.inf, np.nan])
+    assert not binned_sums(np.array([0, 0.55, outlier]), 1.0, points, 0.1).any()
+
+
+def test_too_many_nodes_are_refused():
+    with pytest.raises(DataError, match="limit is 1,048,576.*larger bandwidth"):
+        Lattice.covering(np.arange(10_000.0), 1e-3)
