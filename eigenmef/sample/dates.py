@@ -1,0 +1,202 @@
+"""Read row labels as dates, as time itself, or as mere row numbers."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from eigenmef.exceptions import DataError
+from eigenmef.sample.labels import label_text, quoted
+from eigenmef.sample.numbers import SEPARATOR_CURE, clean_text
+
+DATE_LIKE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|\d{4}-?[Qq]\d|\d{4}[-/]\d\d?$|" + (
+    r"[A-Za-z]{3,9}[-., ]+\d"
+)
+_DAY_AND_MONTH = r"^(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?!\d)"
+_OFFSET = r"(?<=:\d\d)(?:\.\d+)?\s?(Z|[-+]\d\d:?\d\d)$"
+_ORDER_CURE = (
+    "State the order: read_csv(..., parse_dates=True, dayfirst=True), or "
+    "pd.to_datetime(dates, format='%d/%m/%Y') with the file's own format, which is "
+    "'%m/%d/%Y' for month-first."
+)
+
+
+def is_undated(index: pd.Index) -> bool:
+    """Whether labels that have been read are row numbers."""
+    return index.dtype.kind in "iu"
+
+
+def read_labels(index: pd.Index) -> pd.Index:
+    """An index of dates, periods, durations, float times or integer row labels."""
+    if isinstance(
+        index, pd.DatetimeIndex | pd.RangeIndex | pd.PeriodIndex | pd.TimedeltaIndex
+    ):
+        return index
+    if isinstance(index, pd.MultiIndex):
+        raise DataError(
+            f"data has an index of {index.nlevels} levels, {list(index.names)}; one is "
+            "needed. Select one series with data.xs(...), or join a date and a time "
+            "with pd.to_datetime(date + ' ' + time)."
+        )
+    if index.dtype.kind in "fiu":
+        return _read_numeric(index)
+    held = pd.Index(index.to_numpy(dtype=object), name=index.name).infer_objects()
+    if held.dtype.kind in "fiuMm" or isinstance(held, pd.PeriodIndex):
+        return read_labels(held)
+    text = clean_text(index)
+    numbers = pd.to_numeric(text, errors="coerce")
+    if (numbers.notna() | (text == "")).all() and not text.str.fullmatch(
+        r"[12]\d{3}"
+    ).all():
+        return _read_numeric(pd.Index(numbers, name=index.name))
+    return _read_text(text).rename(index.name)
+
+
+def compact_dates(numbers: pd.Index) -> pd.DatetimeIndex | None:
+    """Numbers such as 20240131 or 202401 as dates, if every one of them is a date."""
+    first = numbers[:20].dropna()
+    if first.empty or not 180001 <= first[0] <= 22001231:
+        return None
+    present = numbers.dropna()
+    low, high = present.min(), present.max()
+    if low >= 18000101 and high <= 22001231:
+        layout = "%Y%m%d"
+    elif low >= 180001 and high <= 220012 and len(present) > 12:
+        layout = "%Y%m"
+    else:
+        return None
+    if np.any(present.to_numpy() % 1) or not np.all(present.to_numpy() % 100):
+        return None
+    text = numbers.astype("Int64").astype(str)
+    dates = pd.to_datetime(text, format=layout, errors="coerce")
+    return dates if dates.notna().sum() == len(present) else None
+
+
+def refuse_swapped(index: pd.DatetimeIndex) -> None:
+    """Refuse dates that make sense only with their day and month exchanged."""
+    dates = index[:5000].dropna().tz_localize(None)
+    either = (dates.day <= 12) & (dates.day != dates.month)
+    if either.sum() < 3:
+        return
+    fields = {"year": dates.year, "month": dates.day, "day": dates.month}
+    swapped = pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(fields), errors="coerce"))
+    mended = dates.where(~either, swapped + (dates - dates.normalize()))
+    weekend = (dates.day_of_week > 4).sum()
+    if (
+        (_is_monotonic(mended) and not _is_monotonic(dates) and len(dates) > 12)
+        or (weekend >= 8 and not (mended.day_of_week > 4).any())
+        or (
+            dates.month.nunique() == 1
+            and dates.day.max() <= 12
+            and dates.year.nunique() > 1
+            and dates.normalize().is_unique
+        )
+    ):
+        row = int(either.argmax())
+        raise DataError(
+            "data's dates seem to have been parsed with day and month exchanged: "
+            f"{label_text(dates[row])} fits the others only as "
+            f"{label_text(mended[row])}. {_ORDER_CURE}"
+        )
+
+
+def _is_monotonic(dates: pd.Index) -> bool:
+    return bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
+
+
+def _read_numeric(index: pd.Index) -> pd.Index:
+    dates = compact_dates(index)
+    if dates is not None:
+        return dates
+    if isinstance(index.dtype, np.dtype):
+        return index
+    if index.dtype.kind == "f":
+        return pd.Index(index.to_numpy(float, na_value=np.nan), name=index.name)
+    return pd.RangeIndex(len(index)) if index.hasnans else index.astype(np.int64)
+
+
+def _read_text(text: pd.Series) -> pd.DatetimeIndex:
+    fields = text.str.extract(_DAY_AND_MONTH).dropna()
+    dayfirst = _is_dayfirst(fields, text)
+    offsets = text.str.extract(_OFFSET)[0].nunique()
+    if offsets > 1:
+        # Daily closes keep their local dates; intraday stamps need one clock.
+        local = _parse(text.str.replace(_OFFSET, "", regex=True), dayfirst, False)
+        if local.dropna().normalize().is_unique:
+            return _checked(local, text)
+    dates = _checked(_parse(text, dayfirst, offsets > 1), text)
+    if (fields[2].str.len() == 2).any() and not _is_monotonic(dates.dropna()):
+        raise DataError(
+            f"data's dates, such as {quoted(text[fields.index[0]])}, have two-digit "
+            "years and come out of order, so the century or the order of the fields "
+            "is in doubt. Parse them with pd.to_datetime(dates, format=...), or export "
+            "the file with four-digit years."
+        )
+    return dates
+
+
+def _is_dayfirst(fields: pd.DataFrame, text: pd.Series) -> bool:
+    first, second = fields[0].astype(int), fields[1].astype(int)
+    if first.max() > 12 and second.max() > 12:
+        raise DataError(
+            f"data's dates mix day-first, as in {quoted(text[first.idxmax()])}, with "
+            f"month-first, as in {quoted(text[second.idxmax()])}. Write them all one "
+            "way, or parse them with pd.to_datetime(dates, format=...)."
+        )
+    if first.max() <= 12 and second.max() <= 12 and (first != second).any():
+        raise DataError(
+            f"data's dates, such as {quoted(text[(first != second).idxmax()])}, read "
+            f"both day-first and month-first, with different results. {_ORDER_CURE}"
+        )
+    return bool(first.max() > 12)
+
+
+def _parse(text: pd.Series, dayfirst: bool, utc: bool) -> pd.DatetimeIndex:
+    # pandas would read 2020-01-02 as the first of February under dayfirst.
+    year_first = text.str.match(r"\d{4}")
+    if dayfirst and year_first.any():
+        text = text.mask(year_first, text.str.replace(*_TO_DAY_FIRST, regex=True))
+    options = {"dayfirst": dayfirst, "utc": utc, "errors": "coerce"}
+    with warnings.catch_warnings():
+        # pandas warns when it has to parse the dates one by one.
+        warnings.simplefilter("ignore", UserWarning)
+        try:
+            dates = pd.to_datetime(text, **options)
+            if (dates.isna() & (text != "")).any():
+                dates = pd.to_datetime(text, format="mixed", **options)
+            return pd.DatetimeIndex(dates)
+        except ValueError as error:
+            raise DataError(
+                "data's dates are not all in one time zone. Parse them with "
+                "pd.to_datetime(dates, utc=True, format='mixed')."
+            ) from error
+
+
+_TO_DAY_FIRST = (r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"\3/\2/\1")
+
+
+def _checked(dates: pd.DatetimeIndex, text: pd.Series) -> pd.DatetimeIndex:
+    # Text without a year, such as "Jan-20", is given the year 1.
+    unread = ~(dates.year >= 1000) & (text != "").to_numpy()
+    if not unread.any():
+        return dates
+    row = int(unread.argmax())
+    first_date = int(dates.notna().argmax())
+    if text[unread].iloc[:200].str.contains("[;\t]").any():
+        cure = SEPARATOR_CURE
+    elif row < first_date:
+        cure = (
+            f"The first {first_date} rows look like header rows: skip them with "
+            f"read_csv's skiprows, as in skiprows={first_date}."
+        )
+    elif unread[row:].all() and row:
+        cure = f"It looks like a footer: give read_csv skipfooter={len(text) - row}."
+    else:
+        cure = (
+            "Mend it, or parse the dates with pd.to_datetime(dates, format=...). If "
+            "the rows are undated and in time order, pass data.to_numpy()."
+        )
+    raise DataError(
+        f"data has the label {quoted(text.iloc[row])} in row {row}, where a date is "
+        f"needed ({unread.sum():,} such rows). {cure}"
+    )

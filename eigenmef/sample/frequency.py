@@ -1,0 +1,120 @@
+"""Recognise the frequency of dates, and measure their steps in years."""
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import FloatArray, IntArray
+from eigenmef.sample.calendars import (
+    day_numbers,
+    open_days_until,
+    open_weekdays,
+    spread_sample,
+    units_per_day,
+)
+from eigenmef.sample.clock import Clock
+from eigenmef.sample.intraday import intraday_clock
+from eigenmef.sample.ordering import two_values_error
+
+MONTH = 365.25 / 12
+# Japan and China, with the most holidays, close on up to 8% of weekdays.
+MOST_HOLIDAYS = 0.08
+_WEEKS = {5: ("business daily", 252), 6: ("six-day daily", 312), 7: ("daily", 365)}
+_MONTHS = {1: "monthly", 3: "quarterly", 6: "half-yearly", 12: "annual"}
+# Random arrivals leave a gap of twenty medians about once in a million.
+_IRREGULAR_HOLE = 20
+
+
+def date_clock(index: pd.DatetimeIndex) -> Clock:
+    """The clock of two or more increasing dates."""
+    stamps, day = index.asi8, units_per_day(index)
+    gaps = stamps[1:] - stamps[:-1]
+    usual = np.sort(spread_sample(gaps))
+    median = int(usual[(len(usual) - 1) // 2]) / day
+    if median < 0.75:
+        return intraday_clock(index, gaps, usual)
+    if median <= 4.5:
+        return _daily_clock(index, gaps, longest=7)
+    periodic = _periodic_clock(gaps / day, usual / day)
+    if periodic is not None:
+        return periodic
+    if median < 14:
+        return _daily_clock(index, gaps, longest=_IRREGULAR_HOLE * median)
+    return _irregular_clock(gaps / day)
+
+
+def _daily_clock(index: pd.DatetimeIndex, gaps: IntArray, longest: float) -> Clock:
+    day = units_per_day(index)
+    if index.tz is None and _is_plain_business(index.asi8, gaps, day):
+        return Clock("business daily", 1 / 252)
+    days = day_numbers(index)
+    apart = days[1:] - days[:-1]
+    if not apart.all():
+        if longest > 7 or np.mean(apart == 0) > 0.05:
+            return _irregular_clock(gaps / day)
+        raise two_values_error(index[apart.argmin()].normalize())
+    is_open = open_weekdays(days)
+    frequency, per_year = _WEEKS[int(is_open.sum())]
+    holes = np.flatnonzero(apart > longest)
+    # A stray row on a closed day is a step like any other.
+    counts = np.maximum(np.diff(open_days_until(days, is_open)), 1)
+    inside = np.delete(counts, holes)
+    if inside.min() == inside.max():
+        return Clock(frequency, int(inside[0]) / per_year, int(inside[0]), None, holes)
+    if not is_open.all() and _only_holidays_lack(len(inside), int(inside.sum())):
+        return Clock(frequency, 1 / per_year, holes=holes)
+    return Clock(frequency, 1 / per_year, 1, counts.astype(float), holes)
+
+
+def _is_plain_business(stamps: IntArray, gaps: IntArray, day: int) -> bool:
+    """The commonest case, Monday to Friday less holidays, in two passes."""
+    if gaps.min() != day or gaps.max() > 7 * day:
+        return False
+    days = spread_sample(stamps) // day
+    # Counted from Monday, so that 5 and 6 are the weekend.
+    if ((days + 3) % 7).max() > 4:
+        return False
+    first, last = (divmod(int(stamps[k]) // day + 3, 7) for k in (0, -1))
+    return _only_holidays_lack(len(gaps), 5 * (last[0] - first[0]) + last[1] - first[1])
+
+
+def _only_holidays_lack(transitions: int, open_days: int) -> bool:
+    # The three spare days let a short sample hold Christmas.
+    return open_days - transitions <= MOST_HOLIDAYS * open_days + 3
+
+
+def _nearest_period(days: float) -> tuple[str, float, float] | None:
+    """The name, days and years of the calendar period that ``days`` comes close to."""
+    months, weeks = max(round(days / MONTH), 1), max(round(days / 7), 1)
+    month_name = _MONTHS.get(months, f"every {months} months")
+    week_name = "weekly" if weeks == 1 else f"every {weeks} weeks"
+    for name, period, years, slack in (
+        (month_name, months * MONTH, months / 12, 1.5),
+        ("twice a month", MONTH / 2, 1 / 24, 0.2),
+        (week_name, weeks * 7.0, weeks / 52, 0.5),
+    ):
+        if abs(days - period) <= slack:
+            return name, period, years
+    return None
+
+
+def _periodic_clock(gaps: FloatArray, usual: FloatArray) -> Clock | None:
+    """Weekly and slower data, whose dates shift with holidays and months' lengths."""
+    quartile = usual[len(usual) // 4]
+    found = _nearest_period(usual[np.abs(usual / quartile - 1) < 0.35].mean())
+    if found is None:
+        return None
+    frequency, period, years = found
+    counts = np.maximum(np.rint(gaps / period), 1)
+    shift = np.abs(gaps - counts * period)
+    if np.mean(shift <= min(0.16 * period, 5)) < 0.75:
+        return None
+    lengths = np.where(shift <= min(0.45 * period, 7), counts, gaps / period)
+    # Where skipping is the rule, the times are irregular and not full of holes.
+    longest = 1 if np.mean(counts > 1) <= 1 / 3 else _IRREGULAR_HOLE
+    return Clock(frequency, years, period, lengths, np.flatnonzero(counts > longest))
+
+
+def _irregular_clock(gaps: FloatArray) -> Clock:
+    median = float(np.median(gaps))
+    holes = np.flatnonzero(gaps > _IRREGULAR_HOLE * median)
+    return Clock("irregular", median / 365, median, gaps / median, holes)

@@ -1,0 +1,76 @@
+"""Steps within a day: bars, nights and the length of a session."""
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import IntArray
+from eigenmef.sample.calendars import (
+    SATURDAY,
+    SUNDAY,
+    spread_sample,
+    units_per_day,
+    wall_stamps,
+)
+from eigenmef.sample.clock import Clock
+
+
+def intraday_clock(index: pd.DatetimeIndex, gaps: IntArray, usual: IntArray) -> Clock:
+    """A trading day lasts as long as in daily data, and its bars share that time.
+
+    ``usual`` is a sorted sample of ``gaps``.
+    """
+    hour = units_per_day(index) // 24
+    bar, longest = _bar_and_longest_gap(usual, hour)
+    odd = np.flatnonzero(gaps != bar)
+    holes = odd[gaps[odd] > longest]
+    lengths = None if len(holes) == len(odd) else gaps / bar
+    session = _session(index.asi8, holes, bar, hour)
+    days = _trading_days(index)
+    note = (
+        f"Intraday time: a session of {session / hour:.3g} hours counts as "
+        f"1/{days} of a year."
+    )
+    dt = bar / (session * days)
+    return Clock("intraday", dt, bar / (24 * hour), lengths, holes, note)
+
+
+def day_slots(index: pd.DatetimeIndex, bar_days: float) -> IntArray:
+    """Number the times of day from 0, in slots of one bar and at least a minute."""
+    day = units_per_day(index)
+    slots = wall_stamps(index) % day // max(round(bar_days * day), day // 1440)
+    return (np.cumsum(np.bincount(slots) > 0) - 1)[slots]
+
+
+def _bar_and_longest_gap(usual: IntArray, hour: int) -> tuple[int, int]:
+    quartile, median = int(usual[len(usual) // 4]), int(usual[(len(usual) - 1) // 2])
+    alike = usual[np.abs(usual - quartile) <= 0.1 * quartile]
+    share = len(alike) / len(usual)
+    bar = int(alike[len(alike) // 2]) if share >= 0.3 else median
+    if share >= 0.6 or (share >= 0.45 and bar >= hour):
+        return bar, min(5 * bar, max(6 * hour, 3 * bar // 2))
+    # Trades and thin bars leave long gaps by chance.
+    return bar, min(30 * median, max(6 * hour, 8 * median))
+
+
+def _session(stamps: IntArray, holes: IntArray, bar: int, hour: int) -> int:
+    """The usual trading time between two nights, or the whole day without nights."""
+    closed = stamps[holes + 1] - stamps[holes]
+    is_night = closed >= 4 * hour
+    nights = holes[is_night]
+    if not len(nights):
+        return 24 * hour
+    opening, closing = stamps[np.append(0, nights + 1)], stamps[np.append(nights, -1)]
+    breaks = np.bincount(is_night.cumsum(), closed * ~is_night, len(opening))
+    session = int(np.sort(closing - opening - breaks)[len(opening) // 2])
+    # A file of bars stamps only one end of the session: 09:30 to 15:55 is 6.5 hours.
+    lacking = -session % (hour // 2)
+    if lacking <= 2 * bar and bar < hour // 2:
+        session += lacking
+    return min(max(session, bar), 24 * hour)
+
+
+def _trading_days(index: pd.DatetimeIndex) -> int:
+    # Currencies trade on a part of Saturday or of Sunday, by zone, but not on both.
+    some = index[spread_sample(np.arange(len(index)))] if index.tz else index
+    weekdays = spread_sample(wall_stamps(some)) // units_per_day(index) % 7
+    return 365 if (weekdays == SATURDAY).any() and (weekdays == SUNDAY).any() else 252

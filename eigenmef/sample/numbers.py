@@ -1,0 +1,110 @@
+"""Read a column of numbers, however it is held."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import FloatArray
+from eigenmef.exceptions import DataError
+from eigenmef.sample.labels import label_text, quoted
+
+MISSING_MARKS = frozenset(
+    ["", ".", "..", "-", "--", "nd", "nc", "na", "n/a", "n.a.", "#n/a", "#n/a n/a"]
+    + ["nan", "nat", "<na>", "null", "none"]
+)
+SEPARATOR_CURE = (
+    "The file's columns were not split: give read_csv the separator, as in sep=';' "
+    "(often with decimal=',') or sep='\\t', and skiprows for any header rows."
+)
+# Squares and fourth powers of the moves must stay within floating point.
+LARGEST = 1e60
+
+
+def clean_text(cells: pd.Series | pd.Index) -> pd.Series:
+    """Each cell as stripped text; a missing cell, or a mark for one, is empty."""
+    cells = pd.Series(np.asarray(cells, dtype=object), dtype=object)
+    text = cells.where(cells.notna(), "").astype(str).str.strip()
+    return text.mask(text.str.lower().isin(MISSING_MARKS), "")
+
+
+def read_numbers(column: pd.Series | np.ndarray, index: pd.Index) -> FloatArray:
+    """A new float array with NaN for each missing value."""
+    kind = column.dtype.kind
+    if kind in "fiu":
+        if isinstance(column.dtype, np.dtype):
+            return np.array(getattr(column, "values", column), dtype=float)
+        return pd.Series(column).to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if kind in "bcmMV":
+        raise DataError(
+            f"data holds values of type {column.dtype}; real numbers are needed. Pass "
+            "the column of levels, with any dates as its index."
+        )
+    text = clean_text(pd.Series(column)).str.replace("\N{MINUS SIGN}", "-")
+    present = (text != "").to_numpy()
+    unread = present & pd.to_numeric(text, errors="coerce").isna().to_numpy()
+    if unread.any():
+        raise _text_error(text, unread, index)
+    values = np.full(len(text), np.nan)
+    # to_numeric can be off in the last digit, and float() is not.
+    values[present] = text[present].to_numpy(dtype=object).astype(float)
+    return values
+
+
+def check_levels(values: FloatArray, index: pd.Index, low: float, high: float) -> None:
+    """Refuse levels that are infinite, constant or beyond floating point's reach."""
+    if max(-low, high) > LARGEST:
+        row = int(np.argmax(np.abs(values) > LARGEST))
+        size = "an infinite" if np.isinf(values[row]) else "too large a"
+        raise DataError(
+            f"data has {size} value, {values[row]:g}, at {label_text(index[row])}; "
+            f"levels must be finite and within {LARGEST:g}. Mend it, or mark it as "
+            f"missing with data.where(abs(data) <= {LARGEST:g})."
+        )
+    if low == high:
+        raise DataError(
+            f"data is constant: all {len(values):,} values are {low:g}. A diffusion "
+            "needs a series that moves; check the column and the dates chosen."
+        )
+    if high - low < 1 / LARGEST:
+        raise DataError(
+            f"data varies by only {high - low:g}; at least {1 / LARGEST:g} is needed. "
+            "Multiply it by a power of ten."
+        )
+
+
+def _text_error(text: pd.Series, unread: np.ndarray, index: pd.Index) -> DataError:
+    row = int(unread.argmax())
+    cell = text.iloc[row]
+    some = text[unread].iloc[:200]
+    last = len(unread) - int(unread[::-1].argmax())
+    if some.str.contains("[;\t]").any():
+        cure = SEPARATOR_CURE
+    elif re.fullmatch(r"[-+]?[\d.,' \xa0\u202f]*\d(e[-+]?\d+)?", cell, re.IGNORECASE):
+        cure = _separator_cure(some)
+    elif re.fullmatch(r"[$€£¥]?\s*[-+]?[\d.,]+\s*[%$€£¥]?", cell):
+        cure = "Take the sign off first, as in data.str.strip('%$ ')."
+    elif last <= min(20, len(text) // 2) and last == unread.sum() + sum(
+        text.iloc[:last] == ""
+    ):
+        cure = (
+            "It looks like a header row: skip those with read_csv's skiprows. If it "
+            f"marks a missing value, pass na_values={quoted(cell)}."
+        )
+    else:
+        cure = f"If it marks a missing value, give read_csv na_values={quoted(cell)}."
+    return DataError(
+        f"data has the text {quoted(cell)} at row {label_text(index[row])}, where a "
+        f"number is needed ({unread.sum():,} such rows). {cure}"
+    )
+
+
+def _separator_cure(cells: pd.Series) -> str:
+    if cells.str.contains(r",\d{3}\.").any():
+        return "For a comma between thousands, give read_csv thousands=','."
+    if cells.str.fullmatch(r"\d+[-./]\d+[-./]\d{2,}").all():
+        return "If these are dates, make them the index and pass the column of levels."
+    return (
+        "For a decimal comma, give read_csv decimal=','; for a mark between "
+        "thousands, name it in thousands, as in thousands=','."
+    )

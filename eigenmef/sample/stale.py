@@ -1,0 +1,122 @@
+"""Tell filled and stale quotes from the repeats that rounding makes.
+
+Every function takes a mask or the levels of consecutive rows, and marks rows that
+merely repeat the row before. None depends on the unit.
+"""
+
+import math
+
+import numpy as np
+
+from eigenmef._types import BoolArray, FloatArray, IntArray
+from eigenmef.sample.ticks import NOISE, single_tick_moves
+
+# The chance, per series, at which honest repeats are taken for filled ones.
+_FALSE_ALARM = 1e-4
+# Moves on each side of a run of repeats that show how coarse the tick is there.
+_NEIGHBOURS = 32
+
+
+def filled_weekends(repeats: BoolArray, days: IntArray) -> BoolArray | None:
+    """The rows on the one or two days of the week on which the quote never moves."""
+    weekdays = days[1:] % 7
+    rows = np.bincount(weekdays, minlength=7)
+    moves = np.bincount(weekdays[~repeats], minlength=7)
+    closed = (rows > 0.5 * rows.max()) & (moves <= 0.02 * moves.max())
+    if not 1 <= closed.sum() <= 2:
+        return None
+    by_chance = (1 - rows[closed].sum() / rows.sum()) ** int(moves.sum())
+    if by_chance > 10 * _FALSE_ALARM:
+        return None
+    # A first row on a closed day carries the quote of a day before the sample.
+    return np.append(closed[days[0] % 7], repeats & closed[weekdays])
+
+
+def filled_periods(repeats: BoolArray) -> BoolArray | None:
+    """The rows that spread a slower series, such as a monthly one, over more rows.
+
+    A period in which the slower series did not move keeps one row.
+    """
+    fresh = np.flatnonzero(~repeats) + 1
+    apart = np.diff(fresh)
+    # Rounding alone lets a quote flicker between two ticks from one row to the next.
+    if len(apart) < 6 or apart.min() < 2:
+        return None
+    quartile = np.sort(apart)[len(apart) // 4]
+    period = apart[np.abs(apart / quartile - 1) < 0.35].mean()
+    counts = np.rint(apart / period).astype(np.intp)
+    on_time = np.abs(apart / period - counts) <= 0.25
+    if period < 4 or counts.min() < 1 or np.mean(on_time) < 0.9:
+        return None
+    before, after = int(fresh[0] / period + 0.1), len(repeats) - fresh[-1]
+    periods = np.append(0, counts.cumsum())
+    wanted = np.arange(-before, periods[-1] + int(after / period + 0.05) + 1)
+    beyond = wanted - wanted.clip(0, periods[-1])
+    rows = np.rint(np.interp(wanted, periods, fresh) + beyond * period)
+    filled = np.ones(len(repeats) + 1, dtype=bool)
+    filled[rows.astype(np.intp).clip(0, len(repeats))] = False
+    return filled
+
+
+def stale_quotes(values: FloatArray) -> BoolArray | None:
+    """The repeats that are too many, or run too long, for the tick to explain."""
+    sizes = values[1:] - values[:-1]
+    np.abs(sizes, out=sizes)
+    still = sizes <= NOISE * sizes.max()
+    if _plainly_rounding(sizes, still):
+        return None
+    moves = np.flatnonzero(~still)
+    single = single_tick_moves(sizes[moves])
+    # Run k of repeats lies before move k; the last one ends the series.
+    runs = np.diff(moves, prepend=-1, append=len(sizes)) - 1
+    coarseness = _share_nearby(single)
+    stale = runs * np.log(coarseness) < math.log(_FALSE_ALARM / len(sizes))
+    if _too_many_runs(runs, single, values[moves]):
+        stale |= coarseness < 0.5
+    rows = np.append(False, np.repeat(stale, runs + 1)[:-1] & (sizes == 0))
+    return rows if rows.any() else None
+
+
+def _plainly_rounding(sizes: FloatArray, still: BoolArray) -> bool:
+    """A quick look at the whole series, which clears most real quotes."""
+    repeats = still.nonzero()[0]
+    moves = len(sizes) - len(repeats)
+    if len(repeats) < 4 or moves < 8:
+        return True
+    sizes[repeats] = np.inf
+    share = np.count_nonzero(sizes <= 1.5 * sizes.min()) / moves
+    sizes[repeats] = 0.0
+    if share == 1:
+        return True
+    # Twice the repeats of a Laplace law with this share of single ticks.
+    if len(repeats) > moves * share / (1 - share):
+        return False
+    run = max(int(math.log(_FALSE_ALARM / len(sizes)) / math.log(share)), 1)
+    return not (repeats[run:] - repeats[:-run] == run).any()
+
+
+def _share_nearby(single: BoolArray) -> FloatArray:
+    """For each run, the share of single ticks on its coarser side.
+
+    It bounds the chance that rounding repeats a quote there.
+    """
+    total = np.append(0, single.cumsum())
+    width = min(_NEIGHBOURS, len(single))
+    shares = (total[width:] - total[:-width] + 1) / (width + 1)
+    before = np.pad(shares, (width, 0), mode="edge")
+    return np.maximum(before, np.pad(shares, (0, width), mode="edge"))
+
+
+def _too_many_runs(runs: IntArray, single: BoolArray, levels: FloatArray) -> bool:
+    """Whether repeats outnumber single ticks where the quote moves freely.
+
+    Between two larger moves, rounding gives no change about half as often as one
+    tick up or down, whatever the volatility is.
+    """
+    large = ~single
+    repeats = np.count_nonzero((runs[1:-1] > 0) & large[:-1] & large[1:])
+    ticks = int(np.count_nonzero(single[1:-1] & large[:-2] & large[2:]))
+    # A series that never meets one of its levels again has no grid.
+    if repeats >= 4 and len(np.unique(levels)) == len(levels):
+        ticks = 0
+    return bool(repeats > ticks + 3 * math.sqrt(ticks + 1))
