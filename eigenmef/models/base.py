@@ -1,0 +1,174 @@
+"""The class that every diffusion model extends."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.exceptions import ModelError
+from eigenmef.models.coordinates import IDENTITY, Coordinate
+from eigenmef.models.pearson import Pearson
+
+Params = Mapping[str, float] | pd.Series | Sequence[float] | FloatArray
+
+
+@lru_cache(maxsize=256)
+def _required_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+    arguments = inspect.signature(function).parameters.values()
+    positional = (
+        inspect.Parameter.POSITIONAL_ONLY,
+        inspect.Parameter.POSITIONAL_OR_KEYWORD,
+    )
+    return tuple(
+        a.name for a in arguments if a.kind in positional and a.default is a.empty
+    )
+
+
+def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The positional arguments that have no default."""
+    if inspect.ismethod(function):
+        return _required_arguments(function.__func__)[1:]
+    return _required_arguments(function)
+
+
+def as_number(name: str, value: Any, *, positive: bool = False) -> float:
+    """``value`` as a finite float, or an error that names it."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number) or (positive and number <= 0):
+        kind = "positive" if positive else "finite"
+        raise ModelError(f"{name} must be a {kind} number, got {value!r}.")
+    return number
+
+
+class Model(ABC):
+    """A diffusion ``dX = b(X, theta) dt + eps * sigma(X, theta) dW``.
+
+    A subclass writes ``drift(self, x, ...)`` and, unless it is 1,
+    ``volatility(self, x, ...)``. Their further arguments name the parameters.
+    Inside the library a *point* is the array of those parameters, then ``eps``.
+
+    Attributes
+    ----------
+    param_names : tuple of str
+        The parameters, without ``eps``.
+    support : tuple of float
+        The open state space.
+    equation : str
+        The equation as summaries print it.
+    """
+
+    support: tuple[float, float] = (-math.inf, math.inf)
+    equation: str = "dX = b(X) dt + eps sigma(X) dW"
+    #: The variable ``Z`` that ``structure`` describes.
+    coordinate: Coordinate = IDENTITY
+
+    @abstractmethod
+    def drift(self, *args: Any, **kwargs: Any) -> Floats:
+        """``b(x, ...)``."""
+
+    def volatility(self, *args: Any, **kwargs: Any) -> Floats:
+        """``sigma(x, ...)``, without ``eps``."""
+        return 1.0
+
+    def structure(self, *args: Any, **kwargs: Any) -> Pearson | None:
+        """The Pearson diffusion that ``coordinate`` follows, if it follows one."""
+        return None
+
+    def conditions(self, *args: Any, **kwargs: Any) -> dict[str, bool]:
+        """What the parameters must satisfy, and whether they do."""
+        return {}
+
+    def from_linear(self, rate: float, z: float, drift: float, eps: float) -> Any:
+        """The parameters at which ``Z`` has this rate, and this drift at ``z``."""
+        return None
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @cached_property
+    def drift_names(self) -> tuple[str, ...]:
+        return argument_names(self.drift)[1:]
+
+    @cached_property
+    def volatility_names(self) -> tuple[str, ...]:
+        return argument_names(self.volatility)[1:]
+
+    @cached_property
+    def param_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.drift_names + self.volatility_names))
+
+    @cached_property
+    def point_names(self) -> tuple[str, ...]:
+        return (*self.param_names, "eps")
+
+    def pick(self, names: Sequence[str], point: Floats) -> list[Floats]:
+        """The entries of ``point`` with these names."""
+        return [point[self.point_names.index(name)] for name in names]
+
+    def b(self, x: Floats, point: Floats) -> Floats:
+        """The drift at a point; a scalar where it does not depend on ``x``."""
+        return self.drift(x, *self.pick(self.drift_names, point))
+
+    def sigma(self, x: Floats, point: Floats) -> Floats:
+        """The volatility at a point, without ``eps``; may be a scalar."""
+        return self.volatility(x, *self.pick(self.volatility_names, point))
+
+    def pearson(self, point: Floats) -> Pearson | None:
+        return self.structure(*self.pick(argument_names(self.structure), point))
+
+    def violations(self, point: Floats) -> list[str]:
+        """The conditions on the parameters that fail at ``point``."""
+        held = self.conditions(*self.pick(argument_names(self.conditions), point))
+        return [condition for condition, holds in held.items() if not holds]
+
+    def named_values(self, params: Params, argument: str) -> dict[str, float]:
+        """Some or all of the parameters by name; a bare sequence is in model order."""
+        if isinstance(params, Mapping | pd.Series):
+            given = dict(params.items())
+        else:
+            values = np.atleast_1d(params)
+            if len(values) - len(self.param_names) not in (0, 1):
+                raise ModelError(
+                    f"{argument} has {len(values)} values, but {self.name} takes "
+                    f"{list(self.param_names)}. Give a dict by name."
+                )
+            given = dict(zip(self.point_names, values, strict=False))
+        if unknown := [name for name in given if name not in self.point_names]:
+            raise ModelError(
+                f"{argument} names {unknown}, but {self.name} takes "
+                f"{list(self.param_names)}."
+            )
+        return {
+            name: as_number(name, value, positive=name == "eps")
+            for name, value in given.items()
+        }
+
+    def point(self, params: Params, eps: float | None = None) -> FloatArray:
+        """Check a user's parameters. ``eps`` overrides one that ``params`` holds."""
+        values = self.named_values(params, "params")
+        if eps is not None:
+            values["eps"] = as_number("eps", eps, positive=True)
+        if missing := [name for name in self.point_names if name not in values]:
+            raise ModelError(
+                f"{self.name} needs a value for {missing}: add it to params"
+                + (" or pass eps=." if "eps" in missing else ".")
+            )
+        point = np.array([values[name] for name in self.point_names])
+        if failed := self.violations(point):
+            raise ModelError(f"{self.name} needs {' and '.join(failed)}, got {values}.")
+        return point
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.equation}>"

@@ -1,0 +1,260 @@
+"""The catalogue's models with a linear drift."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from eigenmef._types import Floats
+from eigenmef.exceptions import ModelError
+from eigenmef.models.base import Model, as_number
+from eigenmef.models.pearson import Pearson
+
+POSITIVE = (0.0, math.inf)
+
+
+class MeanReverting(Model):
+    """The models whose drift is ``kappa * (mu - x)``."""
+
+    def drift(self, x: Floats, kappa: float, mu: float) -> Floats:
+        return kappa * (mu - x)
+
+    def from_linear(self, rate: float, z: float, drift: float, eps: float) -> Floats:
+        return rate, z + drift / rate
+
+
+class BoundedBelow(MeanReverting):
+    """The mean-reverting models that live above a floor."""
+
+    support = POSITIVE
+
+    def conditions(self, kappa: float, mu: float) -> dict[str, bool]:
+        floor = self.support[0]
+        return {f"a drift at {floor:g} that is not negative": kappa * (mu - floor) >= 0}
+
+
+class Vasicek(MeanReverting):
+    """The Ornstein-Uhlenbeck process, ``dX = kappa (mu - X) dt + eps dW``.
+
+    Examples
+    --------
+    >>> Vasicek().param_names
+    ('kappa', 'mu')
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps dW"
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        return Pearson(kappa, mu, c0=eps**2)
+
+
+class CIR(BoundedBelow):
+    """Cox, Ingersoll and Ross: ``dX = kappa (mu - X) dt + eps sqrt(X) dW``.
+
+    Examples
+    --------
+    >>> CIR().support
+    (0.0, inf)
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps sqrt(X) dW"
+
+    def volatility(self, x: Floats) -> Floats:
+        return np.sqrt(x - self.support[0])
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        return Pearson(kappa, mu, c0=-(eps**2) * self.support[0], c1=eps**2)
+
+
+class ShiftedCIR(CIR):
+    """CIR above a known ``floor``, in the data's unit, for negative rates.
+
+    Examples
+    --------
+    >>> ShiftedCIR(floor=-1).equation
+    'dX = kappa (mu - X) dt + eps sqrt(X + 1) dW'
+    """
+
+    def __init__(self, floor: float) -> None:
+        floor = as_number("floor", floor)
+        self.support = (floor, math.inf)
+        self.equation = CIR.equation.replace("sqrt(X)", f"sqrt({_above(floor)})")
+
+
+class BrennanSchwartz(BoundedBelow):
+    """Inhomogeneous geometric Brownian motion: ``sigma = X``.
+
+    Examples
+    --------
+    >>> BrennanSchwartz().equation
+    'dX = kappa (mu - X) dt + eps X dW'
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps X dW"
+
+    def volatility(self, x: Floats) -> Floats:
+        return x
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        return Pearson(kappa, mu, c2=eps**2)
+
+
+class CKLS(BoundedBelow):
+    """Chan, Karolyi, Longstaff and Sanders: ``sigma = X**gamma``.
+
+    Examples
+    --------
+    >>> CKLS().param_names
+    ('kappa', 'mu', 'gamma')
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps X^gamma dW"
+
+    def volatility(self, x: Floats, gamma: float) -> Floats:
+        return x**gamma
+
+
+class Jacobi(MeanReverting):
+    """Mean reversion inside the known target zone ``(lower, upper)``.
+
+    Examples
+    --------
+    >>> Jacobi(7.75, 7.85).equation
+    'dX = kappa (mu - X) dt + eps sqrt((X - 7.75) (7.85 - X)) dW'
+    """
+
+    def __init__(self, lower: float = 0.0, upper: float = 1.0) -> None:
+        lower, upper = as_number("lower", lower), as_number("upper", upper)
+        if lower >= upper:
+            raise ModelError(f"lower must be below upper, got {lower} and {upper}.")
+        self.support = (lower, upper)
+        self.equation = (
+            f"dX = kappa (mu - X) dt + eps sqrt(({_above(lower)}) ({upper:g} - X)) dW"
+        )
+
+    def volatility(self, x: Floats) -> Floats:
+        return np.sqrt((x - self.support[0]) * (self.support[1] - x))
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        lower, upper = self.support
+        scale = eps**2
+        return Pearson(
+            kappa, mu, c0=-scale * lower * upper, c1=scale * (lower + upper), c2=-scale
+        )
+
+    def conditions(self, kappa: float, mu: float) -> dict[str, bool]:
+        inside = self.support[0] < mu < self.support[1]
+        return {"kappa > 0": kappa > 0, "mu inside the zone": inside}
+
+
+class FisherSnedecor(BoundedBelow):
+    """The Pearson diffusion with an F law: ``sigma**2 = X (1 + tail X)``.
+
+    Examples
+    --------
+    >>> FisherSnedecor().param_names
+    ('kappa', 'mu', 'tail')
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps sqrt(X (1 + tail X)) dW"
+
+    def volatility(self, x: Floats, tail: float) -> Floats:
+        return np.sqrt(x * (1 + tail * x))
+
+    def structure(self, kappa: float, mu: float, tail: float, eps: float) -> Pearson:
+        return Pearson(kappa, mu, c1=eps**2, c2=eps**2 * tail)
+
+    def conditions(self, kappa: float, mu: float, tail: float) -> dict[str, bool]:  # type: ignore[override]
+        return super().conditions(kappa, mu) | {"tail >= 0": tail >= 0}
+
+
+class PearsonIV(MeanReverting):
+    """Heavy, skewed tails: ``sigma**2 = 1 + tail (X - centre)**2``.
+
+    The stationary law is Student's t where ``centre`` equals ``mu``.
+
+    Examples
+    --------
+    >>> PearsonIV().param_names
+    ('kappa', 'mu', 'tail', 'centre')
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps sqrt(1 + tail (X - centre)^2) dW"
+
+    def volatility(self, x: Floats, tail: float, centre: float) -> Floats:
+        return np.sqrt(1 + tail * (x - centre) ** 2)
+
+    def structure(
+        self, kappa: float, mu: float, tail: float, centre: float, eps: float
+    ) -> Pearson:
+        c2 = eps**2 * tail
+        return Pearson(
+            kappa, mu, c0=eps**2 + c2 * centre**2, c1=-2 * c2 * centre, c2=c2
+        )
+
+    def conditions(self, tail: float) -> dict[str, bool]:
+        return {"tail >= 0": tail >= 0}
+
+
+class BrownianMotion(Model):
+    """Brownian motion with drift, ``dX = mu dt + eps dW``.
+
+    Examples
+    --------
+    >>> BrownianMotion().param_names
+    ('mu',)
+    """
+
+    equation = "dX = mu dt + eps dW"
+
+    def drift(self, x: Floats, mu: float) -> Floats:
+        return mu
+
+    def structure(self, mu: float, eps: float) -> Pearson:
+        return Pearson(0.0, push=mu, c0=eps**2)
+
+
+class CEV(Model):
+    """Constant elasticity of variance, ``dX = mu X dt + eps X**gamma dW``.
+
+    Examples
+    --------
+    >>> CEV().param_names
+    ('mu', 'gamma')
+    """
+
+    support = POSITIVE
+    equation = "dX = mu X dt + eps X^gamma dW"
+
+    def drift(self, x: Floats, mu: float) -> Floats:
+        return mu * x
+
+    def volatility(self, x: Floats, gamma: float) -> Floats:
+        return x**gamma
+
+
+class GeometricBrownianMotion(Model):
+    """Geometric Brownian motion, ``dX = mu X dt + eps X dW``.
+
+    Examples
+    --------
+    >>> GeometricBrownianMotion().param_names
+    ('mu',)
+    """
+
+    support = POSITIVE
+    equation = "dX = mu X dt + eps X dW"
+
+    def drift(self, x: Floats, mu: float) -> Floats:
+        return mu * x
+
+    def volatility(self, x: Floats) -> Floats:
+        return x
+
+    def structure(self, mu: float, eps: float) -> Pearson:
+        return Pearson(-mu, c2=eps**2)
+
+
+def _above(floor: float) -> str:
+    return f"X {'+' if floor < 0 else '-'} {abs(floor):g}" if floor else "X"

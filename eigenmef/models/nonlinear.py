@@ -1,0 +1,196 @@
+"""The catalogue's models with a nonlinear drift."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from eigenmef._types import Floats
+from eigenmef.models.base import Model
+from eigenmef.models.coordinates import LOG, RECIPROCAL, SINE, SQUARE
+from eigenmef.models.linear import POSITIVE
+from eigenmef.models.pearson import Pearson
+
+
+class Tan(Model):
+    """Uchida's first example, ``dX = -theta tan(X) dt + eps dW``.
+
+    Examples
+    --------
+    >>> Tan().param_names
+    ('theta',)
+    """
+
+    support = (-math.pi / 2, math.pi / 2)
+    equation = "dX = -theta tan(X) dt + eps dW"
+    coordinate = SINE
+
+    def drift(self, x: Floats, theta: float) -> Floats:
+        return -theta * np.tan(x)
+
+    def structure(self, theta: float, eps: float) -> Pearson:
+        return Pearson(theta + eps**2 / 2, c0=eps**2, c2=-(eps**2))
+
+    def conditions(self, theta: float) -> dict[str, bool]:
+        return {"theta >= 0": theta >= 0}
+
+
+class RadialOU(Model):
+    """Uchida's second example, ``dX = (theta / X - X) dt + eps dW``.
+
+    Examples
+    --------
+    >>> RadialOU().param_names
+    ('theta',)
+    """
+
+    support = POSITIVE
+    equation = "dX = (theta / X - X) dt + eps dW"
+    coordinate = SQUARE
+
+    def drift(self, x: Floats, theta: float) -> Floats:
+        return theta / x - x
+
+    def structure(self, theta: float, eps: float) -> Pearson:
+        return Pearson(2.0, theta + eps**2 / 2, c1=4 * eps**2)
+
+    def conditions(self, theta: float) -> dict[str, bool]:
+        return {"theta >= 0": theta >= 0}
+
+
+class ExponentialOU(Model):
+    """Vasicek in ``log(X)``: ``dX = kappa X (mu - log X) dt + eps X dW``.
+
+    Examples
+    --------
+    >>> ExponentialOU().param_names
+    ('kappa', 'mu')
+    """
+
+    support = POSITIVE
+    equation = "dX = kappa X (mu - log X) dt + eps X dW"
+    coordinate = LOG
+
+    def drift(self, x: Floats, kappa: float, mu: float) -> Floats:
+        return kappa * x * (mu - np.log(x))
+
+    def volatility(self, x: Floats) -> Floats:
+        return x
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        return Pearson(kappa, mu, push=-(eps**2) / 2, c0=eps**2)
+
+    def from_linear(self, rate: float, z: float, drift: float, eps: float) -> Floats:
+        return rate, z + (drift + eps**2 / 2) / rate
+
+
+class ThreeHalves(Model):
+    """CIR in ``1 / X``: ``dX = kappa X (mu - X) dt + eps X**1.5 dW``.
+
+    Examples
+    --------
+    >>> ThreeHalves().param_names
+    ('kappa', 'mu')
+    """
+
+    support = POSITIVE
+    equation = "dX = kappa X (mu - X) dt + eps X^1.5 dW"
+    coordinate = RECIPROCAL
+
+    def drift(self, x: Floats, kappa: float, mu: float) -> Floats:
+        return kappa * x * (mu - x)
+
+    def volatility(self, x: Floats) -> Floats:
+        return x * np.sqrt(x)
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        return Pearson(kappa * mu, push=kappa + eps**2, c1=eps**2)
+
+    def from_linear(self, rate: float, z: float, drift: float, eps: float) -> Floats:
+        kappa = drift + rate * z - eps**2
+        return kappa, rate / kappa
+
+    def conditions(self, kappa: float, eps: float) -> dict[str, bool]:
+        return {"kappa >= -eps^2 / 2": kappa >= -(eps**2) / 2}
+
+
+class Logistic(Model):
+    """Verhulst's growth to ``mu``: ``dX = kappa X (1 - X / mu) dt + eps X dW``.
+
+    Examples
+    --------
+    >>> Logistic().param_names
+    ('kappa', 'mu')
+    """
+
+    support = POSITIVE
+    equation = "dX = kappa X (1 - X / mu) dt + eps X dW"
+    coordinate = RECIPROCAL
+
+    def drift(self, x: Floats, kappa: float, mu: float) -> Floats:
+        return kappa * x * (1 - x / mu)
+
+    def volatility(self, x: Floats) -> Floats:
+        return x
+
+    def structure(self, kappa: float, mu: float, eps: float) -> Pearson:
+        return Pearson(kappa - eps**2, push=kappa / mu, c2=eps**2)
+
+    def conditions(self, kappa: float, mu: float) -> dict[str, bool]:
+        return {"kappa / mu >= 0": mu != 0 and kappa * mu >= 0}
+
+
+class Hyperbolic(Model):
+    """Reversion whose pull levels off at ``kappa``, one unit away from ``mu``.
+
+    Examples
+    --------
+    >>> Hyperbolic().equation
+    'dX = kappa (mu - X) / sqrt(1 + (X - mu)^2) dt + eps dW'
+    """
+
+    equation = "dX = kappa (mu - X) / sqrt(1 + (X - mu)^2) dt + eps dW"
+
+    def drift(self, x: Floats, kappa: float, mu: float) -> Floats:
+        return kappa * (mu - x) / np.sqrt(1 + (x - mu) ** 2)
+
+
+class DoubleWell(Model):
+    """Two stable states at ``+-sqrt(a / b)``: ``dX = (a X - b X**3) dt + eps dW``.
+
+    Examples
+    --------
+    >>> DoubleWell().param_names
+    ('a', 'b')
+    """
+
+    equation = "dX = (a X - b X^3) dt + eps dW"
+
+    def drift(self, x: Floats, a: float, b: float) -> Floats:
+        return x * (a - b * x * x)
+
+    def conditions(self, b: float) -> dict[str, bool]:
+        return {"b >= 0": b >= 0}
+
+
+class AitSahalia(Model):
+    """Ait-Sahalia's nonlinear drift for rates, with ``sigma = X**gamma``.
+
+    Examples
+    --------
+    >>> AitSahalia().equation
+    'dX = (a_inv / X + a0 + a1 X + a2 X^2) dt + eps X^gamma dW'
+    """
+
+    support = POSITIVE
+    equation = "dX = (a_inv / X + a0 + a1 X + a2 X^2) dt + eps X^gamma dW"
+
+    def drift(self, x: Floats, a_inv: float, a0: float, a1: float, a2: float) -> Floats:
+        return a_inv / x + a0 + x * (a1 + a2 * x)
+
+    def volatility(self, x: Floats, gamma: float) -> Floats:
+        return x**gamma
+
+    def conditions(self, a_inv: float, a2: float) -> dict[str, bool]:
+        return {"a_inv >= 0": a_inv >= 0, "a2 <= 0": a2 <= 0}
