@@ -1,0 +1,195 @@
+"""What the diffusion test found."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import BoolArray
+from eigenmef.hypothesis.diffusion_summary import summarize
+from eigenmef.hypothesis.kanaya import KanayaStatistics
+from eigenmef.hypothesis.standardized import StandardizedStatistics
+from eigenmef.hypothesis.standardized_moments import Moments
+from eigenmef.nonparametric.bandwidth import paper_bandwidth
+from eigenmef.nonparametric.jumps import jump_mask, jump_pvalues
+from eigenmef.nonparametric.standardized_moves import StandardizedMoves, standardize
+from eigenmef.report import Summarized, Summary, plots
+from eigenmef.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DIAGNOSTICS = ["h", "statistic", "pvalue", "min_obs", "Th2", "ndt2", "step_ratio"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DiffusionTestResults(Summarized):
+    """The results of `DiffusionHypothesisTest.run`.
+
+    Attributes
+    ----------
+    statistic, pvalue : float
+        Under the default method the statistic is minus the log of the p-value, which
+        is never reported below 1e-300. Under ``"kanaya"`` it is M-hat.
+    critical_values : dict
+        Of the statistic, at ``"1%"``, ``"5%"`` and ``"10%"``.
+    components : DataFrame
+        The ``statistic`` and ``pvalue`` of each part of the test.
+    bandwidth : float
+    bandwidth_diagnostics : DataFrame
+    jumps : DataFrame
+    m_hat, m2_hat : float
+        Kanaya's statistics, under either method.
+    dt, nobs, dropped
+        The ordinary step, the transitions used, and what was left out and why.
+
+    Examples
+    --------
+    >>> from eigenmef.hypothesis import DiffusionHypothesisTest
+    >>> path = np.random.default_rng(0).standard_t(4, 2000).cumsum()
+    >>> results = DiffusionHypothesisTest(path).run()
+    >>> (results.components["pvalue"] < 0.01).to_dict()
+    {'skewness': False, 'kurtosis': True, 'largest move': True}
+    """
+
+    sample: Sample
+    method: str
+    bandwidth: float
+
+    @property
+    def statistic(self) -> float:
+        return _statistic(self._chosen)
+
+    @property
+    def pvalue(self) -> float:
+        return self._chosen.pvalue
+
+    @property
+    def critical_values(self) -> dict[str, float]:
+        return self._chosen.critical_values
+
+    @property
+    def components(self) -> pd.DataFrame:
+        return self._chosen.components
+
+    @property
+    def m_hat(self) -> float:
+        return self._kanaya.m_hat
+
+    @property
+    def m2_hat(self) -> float:
+        return self._kanaya.m2_hat
+
+    @property
+    def dt(self) -> float:
+        return self.sample.dt
+
+    @property
+    def nobs(self) -> int:
+        return self.sample.nobs
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        return self.sample.dropped
+
+    @cached_property
+    def jumps(self) -> pd.DataFrame:
+        """The moves too large for a continuous path, by the date on which they end.
+
+        ``change`` is in the data's unit and ``score`` in local deviations. ``pvalue``
+        allows for the search: one continuous path in twenty has any row here.
+        """
+        mask, sample = self._is_jump, self.sample
+        scores = self._moves.scores[mask]
+        columns = {
+            "change": sample.end[mask] - sample.start[mask],
+            "score": scores,
+            "pvalue": np.maximum(jump_pvalues(self._moves, scores), 1e-300),
+        }
+        return pd.DataFrame(columns, sample.end_index[mask])
+
+    @cached_property
+    def bandwidth_diagnostics(self) -> pd.DataFrame:
+        """The test at ``h = c sd(X) n**(-1/5)`` for c = 1, 2, 4, and at a given ``h``.
+
+        ``min_obs`` is the fewest effective observations under the kernel. The paper's
+        limit theory wants ``Th2`` large, and ``ndt2`` and ``step_ratio`` small. They
+        are ``T h**2``, ``n dt**2`` and ``sqrt(dt log(1 + 1/dt)) / h``, with the level
+        in standard deviations and time scaled so that the volatility is one.
+        """
+        rows = self._diagnostics
+        return pd.DataFrame(list(rows.values()), list(rows), DIAGNOSTICS)
+
+    def summary(self) -> Summary:
+        """The hypotheses, the data, the tables and the verdict."""
+        return summarize(self)
+
+    def plot(self) -> Figure:
+        """The series, with its jumps marked."""
+        sample = self.sample
+        series = pd.Series(sample.values, sample.index, name=sample.name)
+        return plots.series_with_jumps(series, self.jumps)
+
+    def plot_bandwidth(self) -> Figure:
+        """The p-value against the bandwidth."""
+        return plots.pvalue_by_bandwidth(self.bandwidth_diagnostics)
+
+    @cached_property
+    def _moves(self) -> StandardizedMoves:
+        return standardize(self.sample)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return Moments.of(self._moves, self.sample.start)
+
+    @cached_property
+    def _is_jump(self) -> BoolArray:
+        return jump_mask(self._moves)
+
+    @cached_property
+    def _kanaya(self) -> KanayaStatistics:
+        return KanayaStatistics(self.sample, self.bandwidth)
+
+    @cached_property
+    def _deviation(self) -> float:
+        return float(self.sample.values.std(ddof=1))
+
+    @cached_property
+    def _chosen(self) -> KanayaStatistics | StandardizedStatistics:
+        return self._kanaya if self.method == "kanaya" else self._at(self.bandwidth)
+
+    def _at(self, bandwidth: float) -> KanayaStatistics | StandardizedStatistics:
+        if self.method == "kanaya":
+            return KanayaStatistics(self.sample, bandwidth)
+        width = bandwidth / self._deviation
+        return StandardizedStatistics(self._moves, self._moments, width)
+
+    @cached_property
+    def _diagnostics(self) -> dict[str, list[float]]:
+        unit = paper_bandwidth(self.sample, 1)
+        bandwidths = {f"c = {c}": c * unit for c in (1, 2, 4)}
+        if self.bandwidth not in bandwidths.values():
+            bandwidths["given"] = self.bandwidth
+        moves = (self.sample.end - self.sample.start) / self._deviation
+        step = float(moves @ moves) / self.nobs
+        rows = {}
+        for label, h in bandwidths.items():
+            test = self._chosen if h == self.bandwidth else self._at(h)
+            rates = _rate_conditions(self.nobs, step, h / self._deviation)
+            rows[label] = [h, _statistic(test), test.pvalue, test.min_effective_obs]
+            rows[label] += rates
+        return rows
+
+
+def _statistic(test: Any) -> float:
+    return test.m_hat if isinstance(test, KanayaStatistics) else test.statistic
+
+
+def _rate_conditions(count: int, step: float, width: float) -> list[float]:
+    modulus = math.sqrt(step * math.log1p(1 / step))
+    return [count * step * width**2, count * step**2, modulus / width]

@@ -1,0 +1,136 @@
+"""The third and fourth moments of standardized moves, and their null laws."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from scipy.special import chdtrc
+
+from eigenmef._types import FloatArray
+from eigenmef.nonparametric.binning import blocks
+from eigenmef.nonparametric.local_volatility import Window
+from eigenmef.nonparametric.standardized_moves import StandardizedMoves
+from eigenmef.nonparametric.volatility_patterns import bin_count, rank_bins
+
+# Squared normal scores are cut off here, so that no single move carries a moment.
+SKEW_CAP, KURTOSIS_CAP = 3.0**2, 3.5**2
+# The share of the allowance for wandering volatility that may itself be wrong.
+KURTOSIS_DOUBT = 0.15
+SKEW_DOUBT = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """What the test needs of the moves, in a size that does not grow with them.
+
+    ``skews`` sums the third Hermite polynomial in each bin of the starting level's
+    rank, scaled to a variance of ``counts``. ``kurtosis`` is a statistic and p-value.
+    """
+
+    skews: FloatArray
+    counts: FloatArray
+    kurtosis: tuple[float, float]
+    largest: float
+
+    @classmethod
+    def of(cls, moves: StandardizedMoves, states: FloatArray) -> "Moments":
+        scores, count = moves.scores, len(states)
+        squares = _squared_normal_scores(scores, moves.window.dof)
+        bins, size = rank_bins(states), bin_count(count)
+        skews, energy, fourth = np.zeros(size), 1e-300, 0.0
+        for rows in blocks(count):
+            cubic = np.copysign(1.0, scores[rows]) * _cubic(squares[rows])
+            skews += np.bincount(bins[rows], cubic, size)
+            energy += cubic @ cubic
+            fourth += _quartic(squares[rows]).sum()
+        return cls(
+            skews / math.sqrt(energy / count),
+            np.bincount(bins, minlength=size).astype(float),
+            _kurtosis(fourth / count, count, moves.window),
+            float(max(scores.max(), -scores.min())),
+        )
+
+    def skewness(self, width: float) -> tuple[float, float]:
+        """Kanaya's kernel quadratic form over its null mean, and its p-value."""
+        kernel = _rank_kernel(len(self.counts), width)
+        weighted = kernel * self.counts
+        squared = weighted @ weighted
+        first, second = self.counts.sum(), squared.trace()
+        third = np.vdot(squared, weighted.T)
+        form = self.skews @ kernel @ self.skews
+        # A shifted and scaled chi-square with the form's first three cumulants.
+        dof = second**3 / third**2
+        pvalue = chdtrc(dof, max(dof + (form - first) * second / third, 0))
+        return float(form / first), float(pvalue)
+
+    def min_effective_obs(self, width: float) -> float:
+        under_kernel = _rank_kernel(len(self.counts), width) @ self.counts
+        return float(under_kernel[self.counts > 0].min())
+
+
+@lru_cache(maxsize=8)
+def _rank_kernel(size: int, width: float) -> FloatArray:
+    """The Gaussian kernel between bins; ``width`` is in deviations of the rank."""
+    lags = np.arange(size)
+    spread = max(width * size / math.sqrt(12), 0.01)
+    by_lag = np.exp(-(np.minimum(lags / spread, 12) ** 2) / 2)
+    return by_lag[np.abs(lags[:, None] - lags)]
+
+
+def _squared_normal_scores(scores: FloatArray, dof: float) -> FloatArray:
+    """Wallace's map from Student's law to the normal, scaled to unit variance."""
+    squares, total = np.empty(len(scores)), 1e-300
+    for rows in blocks(len(scores)):
+        squares[rows] = (dof - 0.5) * np.log(1 + scores[rows] ** 2 / dof)
+        total += np.minimum(squares[rows], 25).sum()
+    squares /= total / len(scores)
+    return squares
+
+
+def _cubic(squares: FloatArray) -> FloatArray:
+    """The third Hermite polynomial at ``|z|``, capped yet blind to a shift."""
+    capped = np.minimum(squares, SKEW_CAP)
+    return np.sqrt(capped) * (capped - _slopes()[0])
+
+
+def _quartic(squares: FloatArray) -> FloatArray:
+    """The fourth, but for a constant: capped, yet blind to a change of scale."""
+    capped = np.minimum(squares, KURTOSIS_CAP)
+    return capped * (capped - _slopes()[1])
+
+
+def _kurtosis(mean: float, count: int, window: Window) -> tuple[float, float]:
+    """The mean quartic in standard errors, and the chance of a larger one."""
+    centre, deviation, skew = _quartic_law()
+    score = (mean - centre) / deviation * math.sqrt(count)
+    allowance = 3 * window.wander * math.sqrt(count / 24)
+    score /= math.hypot(1, KURTOSIS_DOUBT * allowance)
+    dof = 8 * count / skew**2
+    return score, float(chdtrc(dof, max(dof + score * math.sqrt(2 * dof), 0)))
+
+
+def _normal_grid() -> tuple[FloatArray, FloatArray]:
+    """Squares and weights that integrate an even function under the normal law."""
+    squares = np.arange(0.001, 8, 0.002) ** 2
+    weights = np.exp(-squares / 2)
+    return squares, weights / weights.sum()
+
+
+@cache
+def _slopes() -> tuple[float, float]:
+    """What the caps make of the 3 in ``z**3 - 3 z`` and the 6 in ``z**4 - 6 z**2``."""
+    squares, weights = _normal_grid()
+    odd, even = np.minimum(squares, SKEW_CAP), np.minimum(squares, KURTOSIS_CAP)
+    shift, scale = weights * np.sqrt(odd * squares), weights * even * (squares - 1)
+    return float(shift @ odd / shift.sum()), float(scale @ even / scale.sum())
+
+
+@cache
+def _quartic_law() -> tuple[float, float, float]:
+    """The mean, deviation and skewness of the quartic under the normal law."""
+    squares, weights = _normal_grid()
+    mean = float(weights @ _quartic(squares))
+    centred = _quartic(squares) - mean
+    deviation = math.sqrt(weights @ centred**2)
+    return mean, deviation, float(weights @ centred**3) / deviation**3
