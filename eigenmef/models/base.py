@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from eigenmef.exceptions import ModelError
 from eigenmef.models.coordinates import IDENTITY, Coordinate
 from eigenmef.models.pearson import Pearson
 
-Params = Mapping[str, float] | pd.Series | Sequence[float] | FloatArray
+Params: TypeAlias = Mapping[str, float] | pd.Series | Sequence[float] | FloatArray
 
 
 @lru_cache(maxsize=256)

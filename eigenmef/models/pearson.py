@@ -1,4 +1,4 @@
-"""Diffusions with linear drift and quadratic variance: the structure with closed forms."""
+"""Diffusions with linear drift and quadratic variance, which have closed forms."""
 
 from __future__ import annotations
 
