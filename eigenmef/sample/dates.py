@@ -13,6 +13,7 @@ DATE_LIKE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|\d{4}-?[Qq]\d|\d{4}[-/]\d\d?$|"
     r"[A-Za-z]{3,9}[-., ]+\d"
 )
 _DAY_AND_MONTH = r"^(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?!\d)"
+_YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
 _OFFSET = r"(?<=:\d\d)(?:\.\d+)?\s?(Z|[-+]\d\d:?\d\d)$"
 _ORDER_CURE = (
     "State the order: read_csv(..., parse_dates=True, dayfirst=True), or "
@@ -153,9 +154,8 @@ def _is_dayfirst(fields: pd.DataFrame, text: pd.Series) -> bool:
 
 def _parse(text: pd.Series, dayfirst: bool, utc: bool) -> pd.DatetimeIndex:
     # pandas would read 2020-01-02 as the first of February under dayfirst.
-    year_first = text.str.match(r"\d{4}")
-    if dayfirst and year_first.any():
-        text = text.mask(year_first, text.str.replace(*_TO_DAY_FIRST, regex=True))
+    if dayfirst:
+        text = text.str.replace(_YEAR_FIRST, r"\3/\2/\1", regex=True)
     options = {"dayfirst": dayfirst, "utc": utc, "errors": "coerce"}
     with warnings.catch_warnings():
         # pandas warns when it has to parse the dates one by one.
@@ -170,9 +170,6 @@ def _parse(text: pd.Series, dayfirst: bool, utc: bool) -> pd.DatetimeIndex:
                 "data's dates are not all in one time zone. Parse them with "
                 "pd.to_datetime(dates, utc=True, format='mixed')."
             ) from error
-
-
-_TO_DAY_FIRST = (r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"\3/\2/\1")
 
 
 def _checked(dates: pd.DatetimeIndex, text: pd.Series) -> pd.DatetimeIndex:

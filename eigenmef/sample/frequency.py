@@ -44,13 +44,17 @@ def date_clock(index: pd.DatetimeIndex) -> Clock:
 
 def _daily_clock(index: pd.DatetimeIndex, gaps: IntArray, longest: float) -> Clock:
     day = units_per_day(index)
-    if index.tz is None and _is_plain_business(index.asi8, gaps, day):
-        return Clock("business daily", 1 / 252)
+    plain = _plain_daily_clock(index, gaps, day)
+    if plain is not None:
+        return plain
     days = day_numbers(index)
     apart = days[1:] - days[:-1]
-    if not apart.all():
-        if longest > 7 or np.mean(apart == 0) > 0.05:
-            return _irregular_clock(gaps / day)
+    shared = np.mean(apart == 0)
+    if shared > 0.05 or (
+        (shared or np.mean(apart == 1) < 0.7) and _comes_at_any_hour(index)
+    ):
+        return _irregular_clock(gaps / day)
+    if shared:
         raise two_values_error(index[apart.argmin()].normalize())
     is_open = open_weekdays(days)
     frequency, per_year = _WEEKS[int(is_open.sum())]
@@ -65,16 +69,33 @@ def _daily_clock(index: pd.DatetimeIndex, gaps: IntArray, longest: float) -> Clo
     return Clock(frequency, 1 / per_year, 1, counts.astype(float), holes)
 
 
-def _is_plain_business(stamps: IntArray, gaps: IntArray, day: int) -> bool:
-    """The commonest case, Monday to Friday less holidays, in two passes."""
-    if gaps.min() != day or gaps.max() > 7 * day:
-        return False
-    days = spread_sample(stamps) // day
-    # Counted from Monday, so that 5 and 6 are the weekend.
-    if ((days + 3) % 7).max() > 4:
-        return False
-    first, last = (divmod(int(stamps[k]) // day + 3, 7) for k in (0, -1))
-    return _only_holidays_lack(len(gaps), 5 * (last[0] - first[0]) + last[1] - first[1])
+def _plain_daily_clock(
+    index: pd.DatetimeIndex, gaps: IntArray, day: int
+) -> Clock | None:
+    """A short cut for every day, or Monday to Friday less holidays, without holes."""
+    shortest, longest, hour = int(gaps.min()), int(gaps.max()), day // 24
+    if shortest < day - hour or longest > 7 * day + hour:
+        return None
+    if longest <= day + hour and len(gaps) >= 5:
+        return Clock("daily", 1 / 365)
+    stamps = index.asi8
+    weekday = index[0].weekday() if index.tz else (int(stamps[0]) // day + 3) % 7
+    # Days since the Monday of the first week; an hour of summer time rounds away.
+    monday = int(stamps[0]) - weekday * day - day // 2
+    last = (int(stamps[-1]) - monday) // day
+    # Monday's remainder, since a span of centuries overflows in nanoseconds.
+    in_week = (spread_sample(stamps) - monday % (7 * day)) % (7 * day)
+    open_days = last - 2 * (last // 7) - weekday
+    if in_week.max() < 5 * day and _only_holidays_lack(len(gaps), open_days):
+        return Clock("business daily", 1 / 252)
+    return None
+
+
+def _comes_at_any_hour(index: pd.DatetimeIndex) -> bool:
+    """Whether the stamps are instants; a daily close keeps to half of the clock."""
+    day = units_per_day(index)
+    times = np.unique(spread_sample(index.asi8) % day)
+    return bool(2 * np.diff(times, append=times[0] + day).max() <= day)
 
 
 def _only_holidays_lack(transitions: int, open_days: int) -> bool:

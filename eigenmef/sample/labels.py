@@ -17,10 +17,10 @@ def label_text(label: Any) -> str:
     return str(label)
 
 
-def quoted(value: Any) -> str:
+def quoted(value: Any, longest: int = 40) -> str:
     """The user's own text, cut to a length that suits a message."""
     text = str(value)
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    return repr(text if len(text) <= longest else text[: longest - 3] + "...")
 
 
 def following(index: pd.Index, count: int, frequency: str, spacing: float) -> pd.Index:

@@ -29,7 +29,7 @@ def in_time_order(
     values: FloatArray, index: pd.Index
 ) -> tuple[FloatArray, pd.Index, BoolArray]:
     """Sort the rows, and mark each that repeats the one before it exactly."""
-    lost = ~np.isfinite(index) if index.dtype.kind == "f" else index.isna()
+    lost = ~np.isfinite(raw_times(index)) if index.dtype.kind == "f" else index.isna()
     if lost.any():
         row = int(lost.argmax())
         raise DataError(

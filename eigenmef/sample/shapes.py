@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,15 @@ from eigenmef.sample.labels import quoted
 from eigenmef.sample.numbers import SEPARATOR_CURE, clean_text
 
 _UNNAMED = "x"
+_WHOLE_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+[ T\d:.]*")
 
 
 def unpack(data: Any) -> tuple[pd.Series | np.ndarray, pd.Index, str]:
     """The column of levels, its labels and its name; none is read or copied yet."""
-    if isinstance(data, Mapping):
-        data = pd.Series(data)
     if isinstance(data, pd.DataFrame):
         data = _only_column(data)
+    elif isinstance(data, dict):
+        data = pd.Series(data)
     if not isinstance(data, pd.Series):
         array = _as_vector(data)
         return array, pd.RangeIndex(len(array)), _UNNAMED
@@ -67,7 +67,7 @@ def _only_column(frame: pd.DataFrame) -> pd.Series:
     if not columns:
         raise DataError(
             f"data is a frame of shape {frame.shape} with no values. Check the dates "
-            "and columns selected, and read_csv's sep and index_col."
+            "and columns selected, and read_csv's separator, as in sep=';'."
         )
     holds_dates = [_holds_dates(column) for column in columns]
     dates = [c for c, dated in zip(columns, holds_dates, strict=True) if dated]
@@ -90,16 +90,17 @@ def _holds_dates(column: pd.Series) -> bool:
 
 def _columns_error(columns: list[pd.Series], dates: list[pd.Series]) -> DataError:
     names = [column.name for column in columns]
-    listed = ", ".join(quoted(name) for name in names[:50])
+    listed = ", ".join(quoted(name, 120) for name in names[:50])
     if len(names) > 50:
         listed += ", ..."
+    example = min(columns, key=lambda column: column.dtype.kind != "f").name
     if any(re.search("[;\t]", str(name)) for name in names):
         cure = SEPARATOR_CURE
     elif dates:
-        cure = f"Select one, as in data[[{dates[0].name!r}, {names[-1]!r}]]."
+        cure = f"Select one, as in data[[{dates[0].name!r}, {example!r}]]."
     else:
         cure = (
-            f"Select one, as in data[{names[-1]!r}]; if another holds the time, make "
+            f"Select one, as in data[{example!r}]; if another holds the time, make "
             "it the index first with set_index."
         )
     if any(str(name).startswith("Unnamed: ") for name in names[1:]):
@@ -110,7 +111,7 @@ def _columns_error(columns: list[pd.Series], dates: list[pd.Series]) -> DataErro
 
 
 def _refuse_lost_header(name: Any) -> None:
-    if isinstance(name, str) and re.match(r"\d+[-/.]\d+[-/.]\d+", name):
+    if isinstance(name, str) and _WHOLE_DATE.fullmatch(name):
         raise DataError(
             f"data's dates are headed {quoted(name)}, which is itself a date: the "
             "file's first row was taken for a header. Give read_csv header=None, or "

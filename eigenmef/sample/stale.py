@@ -58,14 +58,12 @@ def filled_periods(repeats: BoolArray) -> BoolArray | None:
     return filled
 
 
-def stale_quotes(values: FloatArray) -> BoolArray | None:
+def stale_quotes(values: FloatArray, repeats: BoolArray) -> BoolArray | None:
     """The repeats that are too many, or run too long, for the tick to explain."""
-    sizes = values[1:] - values[:-1]
-    np.abs(sizes, out=sizes)
-    still = sizes <= NOISE * sizes.max()
-    if _plainly_rounding(sizes, still):
+    if _plainly_rounding(values, repeats):
         return None
-    moves = np.flatnonzero(~still)
+    sizes = np.abs(np.diff(values))
+    moves = np.flatnonzero(sizes > NOISE * sizes.max())
     single = single_tick_moves(sizes[moves])
     # Run k of repeats lies before move k; the last one ends the series.
     runs = np.diff(moves, prepend=-1, append=len(sizes)) - 1
@@ -73,26 +71,33 @@ def stale_quotes(values: FloatArray) -> BoolArray | None:
     stale = runs * np.log(coarseness) < math.log(_FALSE_ALARM / len(sizes))
     if _too_many_runs(runs, single, values[moves]):
         stale |= coarseness < 0.5
-    rows = np.append(False, np.repeat(stale, runs + 1)[:-1] & (sizes == 0))
+    else:
+        stale &= ~_in_quiet_spell(runs, single)
+    rows = np.append(False, np.repeat(stale, runs + 1)[:-1] & repeats)
     return rows if rows.any() else None
 
 
-def _plainly_rounding(sizes: FloatArray, still: BoolArray) -> bool:
-    """A quick look at the whole series, which clears most real quotes."""
-    repeats = still.nonzero()[0]
-    moves = len(sizes) - len(repeats)
-    if len(repeats) < 4 or moves < 8:
+def _plainly_rounding(values: FloatArray, repeats: BoolArray) -> bool:
+    """A quick look at the series as a whole, which clears most real quotes."""
+    count = int(np.count_nonzero(repeats))
+    moves = len(repeats) - count
+    if count < 4 or moves < 8:
         return True
-    sizes[repeats] = np.inf
-    share = np.count_nonzero(sizes <= 1.5 * sizes.min()) / moves
-    sizes[repeats] = 0.0
-    if share == 1:
-        return True
-    # Twice the repeats of a Laplace law with this share of single ticks.
-    if len(repeats) > moves * share / (1 - share):
+    # A thousand moves give the share of single ticks well enough.
+    stride = moves // 1000 | 1
+    sizes = values[1::stride] - values[:-1:stride]
+    np.abs(sizes, out=sizes)
+    sizes.sort()
+    still = int(sizes.searchsorted(0.0, side="right"))
+    if still == len(sizes):
         return False
-    run = max(int(math.log(_FALSE_ALARM / len(sizes)) / math.log(share)), 1)
-    return not (repeats[run:] - repeats[:-run] == run).any()
+    singles = int(sizes.searchsorted(1.5 * sizes[still])) - still
+    share = min(singles / (len(sizes) - still), 0.999)
+    # Twice the repeats of a Laplace law with this share of single ticks.
+    if count > moves * share / (1 - share):
+        return False
+    run = int(math.log(_FALSE_ALARM / len(repeats)) / math.log(share)) + 1
+    return b"\x01" * run not in repeats.tobytes()
 
 
 def _share_nearby(single: BoolArray) -> FloatArray:
@@ -105,6 +110,13 @@ def _share_nearby(single: BoolArray) -> FloatArray:
     shares = (total[width:] - total[:-width] + 1) / (width + 1)
     before = np.pad(shares, (width, 0), mode="edge")
     return np.maximum(before, np.pad(shares, (0, width), mode="edge"))
+
+
+def _in_quiet_spell(runs: IntArray, single: BoolArray) -> BoolArray:
+    """The runs that only single ticks part from more repeats: a calm, not a fill."""
+    spell = np.append(0, np.cumsum(~single))
+    repeats, members = np.bincount(spell, runs), np.bincount(spell)
+    return (repeats + members - 1)[spell] - runs >= 4
 
 
 def _too_many_runs(runs: IntArray, single: BoolArray, levels: FloatArray) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenmef._types import FloatArray
+from eigenmef._types import BoolArray, FloatArray
 
 # A move this small beside the largest is arithmetic's noise, as in 0.1 + 0.2 - 0.3.
 NOISE = 1e-7
@@ -47,12 +47,27 @@ def block_ticks(sizes: FloatArray) -> tuple[FloatArray, FloatArray]:
     return blocks[:, 0], np.where(shared.any(axis=1), common, 0.0)
 
 
-def single_tick_moves(sizes: FloatArray) -> np.ndarray:
+def single_tick_moves(sizes: FloatArray) -> BoolArray:
     """Which of the nonzero moves are about as small as any in their era."""
     ticks = np.pad(np.maximum(*block_ticks(sizes)), 1, mode="edge")
     # The block in which the tick changes takes the coarser of the two.
     ticks = np.maximum(np.maximum(ticks[:-2], ticks[2:]), ticks[1:-1])
-    return sizes <= np.repeat(1.5 * ticks, _BLOCK)[: len(sizes)]
+    return (sizes <= np.repeat(1.5 * ticks, _BLOCK)[: len(sizes)]) | _tied_least(sizes)
+
+
+def _tied_least(sizes: FloatArray, reach: int = 4) -> BoolArray:
+    """The moves that are least among their neighbours and equal to two of them.
+
+    They show an era of coarse ticks that is too short to fill a block.
+    """
+    padded = np.pad(sizes, reach, constant_values=np.inf)
+    low, high = sizes * (1 - 1e-4), sizes * (1 + 1e-4)
+    is_least, ties = np.ones(len(sizes), dtype=bool), np.zeros(len(sizes), np.int8)
+    for shift in range(2 * reach + 1):
+        neighbour = padded[shift : shift + len(sizes)]
+        is_least &= neighbour >= low
+        ties += neighbour <= high
+    return is_least & (ties >= 3)
 
 
 def local_ticks(values: FloatArray, finest: float) -> FloatArray:

@@ -25,16 +25,31 @@ def timed(rows: Rows, present: BoolArray | None) -> tuple[Rows, Clock, float]:
     count = np.count_nonzero(repeats)
     if not count:
         return rows, clock, given_step
-    # Filling by the calendar repeats at least one row in seven.
-    if 7.5 * count >= len(repeats):
-        rows, clock = _without_calendar_fill(rows, clock, repeats, present)
-    stale = stale_quotes(rows.values)
+    # A slower series leaves at least three rows in four as repeats; a closed day of
+    # the week leaves one in seven.
+    if count > 0.7 * len(repeats):
+        rows, clock = _without_filled_periods(rows, clock, repeats)
+    if 7.5 * count >= len(repeats) == len(rows.values) - 1:
+        rows, clock = _without_filled_weekends(rows, clock, repeats, present)
+    if len(rows.values) <= len(repeats):
+        repeats = rows.values[1:] == rows.values[:-1]
+    stale = stale_quotes(rows.values, repeats)
     if stale is None:
         return rows, clock, given_step
-    fresh = rows.without(stale, STALE)
-    if clock.frequency.endswith("daily") and _are_holidays(rows.labels, stale):
-        return fresh, _clock(fresh.labels), given_step
-    return fresh, clock.between(~stale), given_step
+    clock = _clock_after_stale(rows.labels, clock, stale)
+    return rows.without(stale, STALE), clock, given_step
+
+
+def _clock_after_stale(labels: pd.Index, clock: Clock, stale: BoolArray) -> Clock:
+    """Time ran on under a stale quote, but not while the market was closed."""
+    if clock.frequency.endswith("daily") and _are_holidays(labels, stale):
+        return _clock(labels[~stale])
+    if clock.frequency == "intraday":
+        # Filled nights have hidden the length of the session.
+        fresh = _clock(labels[~stale])
+        if fresh.spacing == clock.spacing:
+            return fresh
+    return clock.between(~stale)
 
 
 def _as_dates(index: pd.Index) -> pd.DatetimeIndex:
@@ -53,27 +68,42 @@ def _clock(index: pd.Index) -> Clock:
     return clock
 
 
-def _without_calendar_fill(
-    rows: Rows, clock: Clock, repeats: BoolArray, present: BoolArray | None
+def _without_filled_periods(
+    rows: Rows, clock: Clock, repeats: BoolArray
 ) -> tuple[Rows, Clock]:
-    is_dated = clock.frequency not in ("undated", "timed", "elapsed")
-    filled = filled_periods(repeats) if np.mean(repeats) > 0.7 else None
-    if filled is None and clock.frequency.endswith("daily"):
-        filled = filled_weekends(repeats, day_numbers(_as_dates(rows.labels)))
-    elif filled is None and clock.frequency == "undated":
-        numbers = (
-            np.arange(len(rows.values)) if present is None else present.nonzero()[0]
-        )
-        filled = filled_weekends(repeats, numbers)
-        if filled is not None:
-            # Without dates, nothing says how much time such a closure stands for.
-            joined = clock.between(~filled)
-            holes = np.flatnonzero(np.diff(numbers[~filled]) > 1)
-            return rows.without(filled, STALE), replace(joined, holes=holes)
+    filled = filled_periods(repeats)
     if filled is None:
         return rows, clock
     fresh = rows.without(filled, STALE)
-    return fresh, _clock(fresh.labels) if is_dated else clock.between(~filled)
+    if isinstance(rows.labels, pd.DatetimeIndex | pd.PeriodIndex):
+        return fresh, _clock(fresh.labels)
+    return fresh, clock.between(~filled)
+
+
+def _without_filled_weekends(
+    rows: Rows, clock: Clock, repeats: BoolArray, present: BoolArray | None
+) -> tuple[Rows, Clock]:
+    if clock.frequency in ("daily", "six-day daily"):
+        days = day_numbers(_as_dates(rows.labels))
+    elif clock.frequency == "undated" and _has_still_days(repeats):
+        days = np.arange(len(rows.values)) if present is None else present.nonzero()[0]
+    else:
+        return rows, clock
+    filled = filled_weekends(repeats, days)
+    if filled is None:
+        return rows, clock
+    fresh = rows.without(filled, STALE)
+    if clock.frequency != "undated":
+        return fresh, _clock(fresh.labels)
+    # Without dates, nothing says how much time such a closure stands for.
+    holes = np.flatnonzero(np.diff(days[~filled]) > 1)
+    return fresh, replace(clock.between(~filled), holes=holes)
+
+
+def _has_still_days(repeats: BoolArray) -> bool:
+    """Whether repeats often recur for four weeks running: a cheap first look."""
+    twice = repeats[7:] & repeats[:-7]
+    return 20 * int(np.count_nonzero(twice[14:] & twice[:-14])) > len(repeats)
 
 
 def _are_holidays(index: pd.Index, stale: BoolArray) -> bool:

@@ -1,0 +1,180 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from eigenmef.exceptions import DataError
+from eigenmef.sample import as_sample
+
+DATES = pd.bdate_range("2021-03-08", periods=30)
+LEVELS = (np.random.default_rng(0).normal(size=30).cumsum() + 20).round(3)
+SERIES = pd.Series(LEVELS, index=DATES, name="rate")
+ISO = DATES.strftime("%Y-%m-%d")
+
+SAME = {
+    "frame": SERIES.to_frame(),
+    "date column": SERIES.reset_index(),
+    "date column last": pd.DataFrame({"rate": LEVELS, "day": ISO}),
+    "empty column": pd.DataFrame({"day": ISO, "rate": LEVELS, "Unnamed: 2": np.nan}),
+    "yyyymmdd column": pd.DataFrame(
+        {"day": DATES.strftime("%Y%m%d").astype(int), "rate": LEVELS}
+    ),
+    "yyyymmdd index": SERIES.set_axis(DATES.strftime("%Y%m%d").astype(int))[::-1],
+    "date objects": SERIES.set_axis(DATES.date),
+    "stamp objects": SERIES.set_axis(DATES.astype(object)),
+    "categorical dates": SERIES.set_axis(pd.CategoricalIndex(ISO)),
+    "dict": SERIES.to_dict(),
+    "descending": SERIES[::-1],
+    "shuffled": SERIES.sample(frac=1, random_state=0),
+    "repeated rows": pd.concat([SERIES, SERIES[5:9]]),
+    "blank twin": pd.concat([SERIES, SERIES[5:6] * np.nan]),
+    "empty row": pd.concat([SERIES, pd.Series([np.nan], pd.DatetimeIndex([pd.NaT]))]),
+    "text": " " + SERIES.astype(str) + " ",
+    "decimal": SERIES.map(lambda x: Decimal(str(x))),
+    "nullable": SERIES.astype("Float64"),
+    "categorical": SERIES.astype("category"),
+    "sparse": SERIES.astype("Sparse[float]"),
+    **{unit: SERIES.set_axis(DATES.as_unit(unit)) for unit in ("s", "ms", "us", "ns")},
+    **{
+        layout: SERIES.set_axis(DATES.strftime(layout))
+        for layout in (
+            "%m/%d/%Y",
+            "%d/%m/%Y",
+            "%d.%m.%Y",
+            "%d/%m/%y",
+            "%Y.%m.%d",
+            "%Y%m%d",
+            "%d-%b-%Y",
+            "%b %d, %Y",
+            "%Y-%m-%dT00:00:00",
+        )
+    },
+    "two layouts": SERIES.set_axis([*DATES[:15].strftime("%d/%m/%Y"), *ISO[15:]]),
+    "mixed offsets": SERIES.set_axis(DATES.tz_localize("Europe/Berlin").astype(str)),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_spelling_gives_the_clean_sample(name):
+    sample = as_sample(SAME[name])
+    assert_array_equal(sample.values, LEVELS)
+    assert list(sample.index) == list(DATES)
+    assert sample.steps == 1 / 252
+
+
+@pytest.mark.parametrize(
+    "data",
+    [list(LEVELS), tuple(LEVELS), LEVELS[:, None], LEVELS[None], LEVELS.astype(str)],
+)
+def test_arrays_are_undated(data):
+    sample = as_sample(data)
+    assert_array_equal(sample.values, LEVELS)
+    assert (sample.steps, sample.has_clock, sample.time_unit) == (1.0, False, "steps")
+    assert "counted in steps" in sample.notes()[0]
+
+
+@pytest.mark.parametrize("mark", [".", "ND", "N/A", "", " ", "null", None, pd.NA])
+def test_marks_are_missing(mark):
+    sample = as_sample(pd.Series(["1.5", "1.7", mark, "1.6"], DATES[:4], dtype=object))
+    assert list(sample.values) == [1.5, 1.7, 1.6]
+    assert sample.dropped.reason.to_dict() == {DATES[2]: "missing value"}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        np.ma.array([1, 2, 9, 4, 3], mask=[0, 0, 1, 0, 0]),
+        pd.Series([1, 2, None, 4, 3], dtype="Int64"),
+        [1, 2, None, 4, 3],
+    ],
+)
+def test_a_missing_undated_row_is_a_hole(data):
+    sample = as_sample(data, 0.5)
+    assert (list(sample.start), list(sample.end)) == ([1, 4], [2, 3])
+    assert sample.steps == 0.5
+
+
+def with_cell(text, row=20):
+    return SERIES.astype(object).mask(DATES[row] == DATES, text)
+
+
+def with_label(text, row):
+    return SERIES.set_axis([*ISO[:row], text, *ISO[row + 1 :]])
+
+
+REFUSED = [
+    (pd.DataFrame({"a": LEVELS, "b": LEVELS}), "2 value columns .'a', 'b'"),
+    (np.ones((5, 2)), r"shape \(5, 2\)"),
+    ([[1, 2], [3]], "different lengths"),
+    ("rates.csv", "read_csv"),
+    (None, "NoneType"),
+    ({1.0, 2.0}, "set"),
+    ([], "0 values"),
+    (pd.DataFrame(), "no values"),
+    (SERIES[:0], "0 values"),
+    (SERIES[:1], "at least 2"),
+    (SERIES * np.nan, "rest are missing"),
+    ([1, np.nan, 2], "0 usable transitions.*holes"),
+    (SERIES * 0 + 3, "constant"),
+    (SERIES > 20, "bool"),
+    (SERIES + 1j, "complex"),
+    (pd.Series(DATES), "datetime"),
+    (with_cell(True), "'True'"),
+    (with_cell(np.inf), "infinite value, inf, at 2021-04-05"),
+    (SERIES * 1e200, "too large"),
+    (SERIES * 1e-200, "power of ten"),
+    (with_cell("closed"), "'closed' at row 2021-04-05.*na_values='closed'"),
+    (with_cell("1,08"), "decimal=','"),
+    (with_cell("1,234.5"), "thousands=','"),
+    (with_cell("5.2%"), "strip"),
+    (with_cell("Percent", 0), "skiprows"),
+    (with_cell("1;2"), "sep=';'"),
+    (with_label("Unit:", 0), "skiprows=1"),
+    (with_label("Source: a bank", 29), "skipfooter=1"),
+    (with_label("2021-02-30", 9), "'2021-02-30' in row 9"),
+    (with_label("", 9), "notna"),
+    (with_label(ISO[8], 9), "two values on 2021-03-18"),
+    (with_label(ISO[8] + " 16:00", 9), "two values on 2021-03-18"),
+    (pd.Series([1, 2, 4], ["01/02/2020", "01/03/2020", "01/04/2020"]), "dayfirst"),
+    (pd.Series([1, 2], ["13/02/2020", "02/14/2020"]), "mix day-first"),
+    (pd.Series([1, 2, 4], ["1/15/54", "1/15/90", "1/15/10"]), "two-digit"),
+    (pd.Series([1, 2, 4], ["a", "b", "c"]), "to_numpy"),
+    (pd.Series([1, 2, 4], [0.0, np.nan, 1.0]), "notna"),
+    (pd.concat({"a": SERIES, "b": SERIES}), "2 levels"),
+    (SERIES.rename_axis("2021-03-05"), "header=None"),
+]
+
+
+@pytest.mark.parametrize(("data", "message"), REFUSED, ids=[m for _, m in REFUSED])
+def test_refusals_name_the_cause_or_the_cure(data, message):
+    with pytest.raises(DataError, match=message):
+        as_sample(data)
+
+
+@pytest.mark.parametrize(
+    "dt", [0, -1, np.nan, np.inf, "1/252", True, [1, 2], 1j, np.timedelta64(1, "D")]
+)
+def test_a_bad_dt_is_refused(dt):
+    with pytest.raises(DataError, match="dt is .*dt=1 / 252"):
+        as_sample(LEVELS, dt)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("frequency", ["B", "MS", "QS"])
+def test_day_first_dates_already_parsed_month_first(frequency, is_sorted, walk):
+    text = pd.date_range("2001-01-01", periods=200, freq=frequency).strftime("%d/%m/%Y")
+    series = walk(pd.to_datetime(text, format="mixed"))
+    with pytest.raises(DataError, match="day and month exchanged.*dayfirst=True"):
+        as_sample(series.sort_index() if is_sorted else series)
+
+
+def test_the_callers_data_is_neither_shared_nor_changed():
+    levels = LEVELS.copy()
+    sample = as_sample(levels)
+    levels[0] = -1
+    assert sample.values[0] == LEVELS[0]
+    assert not sample.values.flags.writeable
+    assert np.shares_memory(sample.start, sample.values)
+    assert as_sample(sample) is sample

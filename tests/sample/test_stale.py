@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from eigenmef.sample import as_sample
+
+DAYS = pd.bdate_range("2000", periods=3000)
+
+
+def rounded(levels, tick):
+    return (levels / tick).round() * tick if tick else levels
+
+
+def test_filled_weekends_and_holidays_give_the_clean_sample(trading_days, walk):
+    clean = walk(trading_days)
+    for frequency in "DB":
+        sample = as_sample(clean.asfreq(frequency).ffill())
+        assert_array_equal(sample.values, clean)
+        assert sample.steps == 1 / 252
+        assert set(sample.dropped.reason) == {"stale or filled quote"}
+
+
+@pytest.mark.parametrize("tick", [0.1, 1, 4])
+def test_filled_weekends_go_while_rounding_stays(tick, walk):
+    clean = rounded(walk(DAYS), tick)
+    sample = as_sample(clean.asfreq("D").ffill())
+    assert_array_equal(sample.values, clean)
+    assert sample.steps == 1 / 252
+
+
+def test_filled_weekends_without_dates_are_holes(walk):
+    sample = as_sample(walk(DAYS).asfreq("D").ffill().to_numpy(), 1 / 252)
+    assert (sample.nobs, sample.steps) == (2400, 1 / 252)
+
+
+@pytest.mark.parametrize("tick", [0, 0.05])
+@pytest.mark.parametrize("share", [0.04, 0.1, 0.3])
+@pytest.mark.parametrize("index", [DAYS, pd.RangeIndex(3000), np.arange(3000) / 252])
+def test_the_move_after_a_stale_quote_has_its_true_length(index, share, tick, walk):
+    stale = np.random.default_rng(3).random(3000) < share
+    series = rounded(walk(pd.Index(index)), tick).mask(stale).ffill()
+    sample = as_sample(series, 1 / 252)
+    rows = series.index.get_indexer(sample.index)
+    assert not stale[rows].any()
+    assert_allclose(sample.steps, np.diff(rows)[sample.positions] / 252)
+
+
+@pytest.mark.parametrize("tick", [0, 0.3])
+def test_a_long_filled_run_is_a_hole(tick, walk):
+    series = rounded(walk(DAYS), tick)
+    series.iloc[1000:1040] = series.iloc[999]
+    sample = as_sample(series)
+    assert sample.steps == 1 / 252
+    assert sample.dropped.index[-1] == DAYS[1040]
+    assert 40 < len(sample.dropped) < 44
+
+
+@pytest.mark.parametrize("tick", [0, 1])
+@pytest.mark.parametrize("rows", ["D", "B"])
+@pytest.mark.parametrize(("slow", "step"), [("BMS", 1 / 12), ("W-FRI", 1 / 52)])
+def test_slower_data_filled_to_daily(slow, step, rows, tick, walk):
+    clean = rounded(walk(pd.date_range("2000", periods=120, freq=slow)), tick)
+    for dt in (None, 1 / 252, step):
+        sample = as_sample(clean.asfreq(rows).ffill(), dt)
+        assert_array_equal(sample.values, clean)
+        assert sample.steps == step
+
+
+def test_filled_nights_are_holes(walk):
+    bars = walk(pd.date_range("2021-03-01", periods=288 * 10, freq="5min"))
+    clean = bars.between_time("09:30", "16:00")
+    sample = as_sample(clean.asfreq("5min").ffill())
+    assert_array_equal(sample.values, clean)
+    assert (sample.nobs, sample.steps) == (780, as_sample(clean).steps)
+
+
+@pytest.mark.parametrize("tick", [0.02, 0.3, 1, 3, 9])
+@pytest.mark.parametrize("volatility", ["constant", "cycle", "calm spell"])
+def test_rounding_is_not_staleness(volatility, tick):
+    time = np.arange(3000)
+    scale = {
+        "constant": 1,
+        "cycle": np.exp(1.5 * np.sin(time / 100)),
+        "calm spell": np.where(abs(time - 1500) < 300, 0.05, 1),
+    }[volatility]
+    for seed in range(10):
+        levels = (scale * np.random.default_rng(seed).normal(size=3000)).cumsum()
+        sample = as_sample(pd.Series(rounded(levels, tick), DAYS))
+        assert (sample.nobs, sample.steps) == (2999, 1 / 252)
+        assert sample.tick == pytest.approx(tick)
+
+
+def test_a_tick_that_changes(walk):
+    levels = walk(3000)
+    sample = as_sample(
+        np.r_[rounded(levels[:1500], 1.25), rounded(levels[1500:], 0.05)]
+    )
+    assert (sample.nobs, sample.tick) == (2999, 0.05)
+    assert_allclose(sample.local_tick[:1000], 1.25)
+    assert_allclose(sample.local_tick[2000:], 0.05)
+
+
+def test_ticks_in_single_precision_and_none_without_a_grid(walk):
+    quotes = (walk(3000) / 100).round(2).astype(np.float32)
+    assert as_sample(quotes).tick == pytest.approx(0.01, rel=1e-3)
+    for count in (4, 12, 100, 3000):
+        assert as_sample(walk(count)).tick == 0.0
+    assert as_sample(1e12 + walk(3000) / 100).nobs == 2999
