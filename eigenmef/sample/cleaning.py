@@ -10,7 +10,8 @@ import pandas as pd
 from eigenmef._types import BoolArray, FloatArray
 from eigenmef.exceptions import DataError
 from eigenmef.sample.clock import Clock
-from eigenmef.sample.dates import is_undated, read_labels, refuse_swapped
+from eigenmef.sample.dates import is_undated, read_labels
+from eigenmef.sample.day_first import refuse_swapped
 from eigenmef.sample.labels import quoted
 from eigenmef.sample.numbers import check_levels, read_numbers
 from eigenmef.sample.ordering import in_time_order, is_increasing

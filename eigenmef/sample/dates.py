@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from eigenmef.exceptions import DataError
-from eigenmef.sample.labels import label_text, quoted
+from eigenmef.sample.day_first import is_dayfirst, is_monotonic
+from eigenmef.sample.labels import quoted
 from eigenmef.sample.numbers import SEPARATOR_CURE, clean_text
 
 DATE_LIKE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|\d{4}-?[Qq]\d|\d{4}[-/]\d\d?$|" + (
@@ -15,11 +16,6 @@ DATE_LIKE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|\d{4}-?[Qq]\d|\d{4}[-/]\d\d?$|"
 _DAY_AND_MONTH = r"^(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?!\d)"
 _YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
 _OFFSET = r"(?<=:\d\d)(?:\.\d+)?\s?(Z|[-+]\d\d:?\d\d)$"
-_ORDER_CURE = (
-    "State the order: read_csv(..., parse_dates=True, dayfirst=True), or "
-    "pd.to_datetime(dates, format='%d/%m/%Y') with the file's own format, which is "
-    "'%m/%d/%Y' for month-first."
-)
 
 
 def is_undated(index: pd.Index) -> bool:
@@ -73,38 +69,6 @@ def compact_dates(numbers: pd.Index) -> pd.DatetimeIndex | None:
     return dates if dates.notna().sum() == len(present) else None
 
 
-def refuse_swapped(index: pd.DatetimeIndex) -> None:
-    """Refuse dates that make sense only with their day and month exchanged."""
-    dates = index[:5000].dropna().tz_localize(None)
-    either = (dates.day <= 12) & (dates.day != dates.month)
-    if either.sum() < 3:
-        return
-    fields = {"year": dates.year, "month": dates.day, "day": dates.month}
-    swapped = pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(fields), errors="coerce"))
-    mended = dates.where(~either, swapped + (dates - dates.normalize()))
-    weekend = (dates.day_of_week > 4).sum()
-    if (
-        (_is_monotonic(mended) and not _is_monotonic(dates) and len(dates) > 12)
-        or (weekend >= 8 and not (mended.day_of_week > 4).any())
-        or (
-            dates.month.nunique() == 1
-            and dates.day.max() <= 12
-            and dates.year.nunique() > 1
-            and dates.normalize().is_unique
-        )
-    ):
-        row = int(either.argmax())
-        raise DataError(
-            "data's dates seem to have been parsed with day and month exchanged: "
-            f"{label_text(dates[row])} fits the others only as "
-            f"{label_text(mended[row])}. {_ORDER_CURE}"
-        )
-
-
-def _is_monotonic(dates: pd.Index) -> bool:
-    return bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
-
-
 def _read_numeric(index: pd.Index) -> pd.Index:
     dates = compact_dates(index)
     if dates is not None:
@@ -118,7 +82,7 @@ def _read_numeric(index: pd.Index) -> pd.Index:
 
 def _read_text(text: pd.Series) -> pd.DatetimeIndex:
     fields = text.str.extract(_DAY_AND_MONTH).dropna()
-    dayfirst = _is_dayfirst(fields, text)
+    dayfirst = is_dayfirst(fields, text)
     offsets = text.str.extract(_OFFSET)[0].nunique()
     if offsets > 1:
         # Daily closes keep their local dates; intraday stamps need one clock.
@@ -126,7 +90,7 @@ def _read_text(text: pd.Series) -> pd.DatetimeIndex:
         if local.dropna().normalize().is_unique:
             return _checked(local, text)
     dates = _checked(_parse(text, dayfirst, offsets > 1), text)
-    if (fields[2].str.len() == 2).any() and not _is_monotonic(dates.dropna()):
+    if (fields[2].str.len() == 2).any() and not is_monotonic(dates.dropna()):
         raise DataError(
             f"data's dates, such as {quoted(text[fields.index[0]])}, have two-digit "
             "years and come out of order, so the century or the order of the fields "
@@ -134,22 +98,6 @@ def _read_text(text: pd.Series) -> pd.DatetimeIndex:
             "the file with four-digit years."
         )
     return dates
-
-
-def _is_dayfirst(fields: pd.DataFrame, text: pd.Series) -> bool:
-    first, second = fields[0].astype(int), fields[1].astype(int)
-    if first.max() > 12 and second.max() > 12:
-        raise DataError(
-            f"data's dates mix day-first, as in {quoted(text[first.idxmax()])}, with "
-            f"month-first, as in {quoted(text[second.idxmax()])}. Write them all one "
-            "way, or parse them with pd.to_datetime(dates, format=...)."
-        )
-    if first.max() <= 12 and second.max() <= 12 and (first != second).any():
-        raise DataError(
-            f"data's dates, such as {quoted(text[(first != second).idxmax()])}, read "
-            f"both day-first and month-first, with different results. {_ORDER_CURE}"
-        )
-    return bool(first.max() > 12)
 
 
 def _parse(text: pd.Series, dayfirst: bool, utc: bool) -> pd.DatetimeIndex:

@@ -77,16 +77,16 @@ def _text_error(text: pd.Series, unread: np.ndarray, index: pd.Index) -> DataErr
     row = int(unread.argmax())
     cell = text.iloc[row]
     some = text[unread].iloc[:200]
-    last = len(unread) - int(unread[::-1].argmax())
+    first_number = int((~unread & (text != "").to_numpy()).argmax())
     if some.str.contains("[;\t]").any():
         cure = SEPARATOR_CURE
+    elif re.match(r"\d+[-/]\d+[-/]\d|\d\d?\.\d\d?\.\d\d", cell):
+        cure = "It looks like a date: make the dates the index, and pass the levels."
     elif re.fullmatch(r"[-+]?[\d.,' \xa0\u202f]*\d(e[-+]?\d+)?", cell, re.IGNORECASE):
         cure = _separator_cure(some)
     elif re.fullmatch(r"[$€£¥]?\s*[-+]?[\d.,]+\s*[%$€£¥]?", cell):
         cure = "Take the sign off first, as in data.str.strip('%$ ')."
-    elif last <= min(20, len(text) // 2) and last == unread.sum() + sum(
-        text.iloc[:last] == ""
-    ):
+    elif not unread[first_number:].any():
         cure = (
             "It looks like a header row: skip those with read_csv's skiprows. If it "
             f"marks a missing value, pass na_values={quoted(cell)}."
@@ -102,8 +102,6 @@ def _text_error(text: pd.Series, unread: np.ndarray, index: pd.Index) -> DataErr
 def _separator_cure(cells: pd.Series) -> str:
     if cells.str.contains(r",\d{3}\.").any():
         return "For a comma between thousands, give read_csv thousands=','."
-    if cells.str.fullmatch(r"\d+[-./]\d+[-./]\d{2,}").all():
-        return "If these are dates, make them the index and pass the column of levels."
     return (
         "For a decimal comma, give read_csv decimal=','; for a mark between "
         "thousands, name it in thousands, as in thousands=','."

@@ -24,5 +24,6 @@ class Rows(NamedTuple):
         """Take out the rows where ``mask`` is true."""
         if not np.any(mask):
             return self
-        kept, gone = ~mask, (reason, self.labels[mask].dropna())
-        return Rows(self.values[kept], self.labels[kept], (*self.removed, gone))
+        kept, gone = ~mask, self.labels[mask]
+        listed = (reason, gone.dropna() if gone.hasnans else gone)
+        return Rows(self.values[kept], self.labels[kept], (*self.removed, listed))

@@ -96,6 +96,11 @@ def _columns_error(columns: list[pd.Series], dates: list[pd.Series]) -> DataErro
     example = min(columns, key=lambda column: column.dtype.kind != "f").name
     if any(re.search("[;\t]", str(name)) for name in names):
         cure = SEPARATOR_CURE
+    elif any(re.fullmatch(r"\d\d?:[\d:.]+", str(c.iloc[-1])) for c in columns):
+        cure = (
+            "One holds the time of day: index the levels by pd.to_datetime(date + ' ' "
+            "+ time). If the file has no header, give read_csv names=[...]."
+        )
     elif dates:
         cure = f"Select one, as in data[[{dates[0].name!r}, {example!r}]]."
     else:

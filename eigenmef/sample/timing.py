@@ -8,7 +8,8 @@ import pandas as pd
 from eigenmef._types import BoolArray
 from eigenmef.sample.calendars import day_numbers, units_per_day
 from eigenmef.sample.clock import Clock, duration_clock, elapsed_clock, row_clock
-from eigenmef.sample.dates import is_undated, refuse_swapped
+from eigenmef.sample.dates import is_undated
+from eigenmef.sample.day_first import refuse_swapped
 from eigenmef.sample.frequency import date_clock
 from eigenmef.sample.rows import STALE, Rows
 from eigenmef.sample.stale import filled_periods, filled_weekends, stale_quotes
@@ -63,7 +64,9 @@ def _clock(index: pd.Index) -> Clock:
         return duration_clock(index.asi8 / units_per_day(index))
     dates = _as_dates(index)
     clock = date_clock(dates)
-    if len(clock.holes) > 1 and clock.frequency != "intraday":
+    # Exchanged days and months scatter the rows over all seven days of the week.
+    is_ragged = clock.lengths is not None or len(clock.holes) > 0
+    if is_ragged and clock.frequency in ("daily", "six-day daily", "irregular"):
         refuse_swapped(dates)
     return clock
 

@@ -130,6 +130,8 @@ REFUSED = [
     (with_cell("1,234.5"), "thousands=','"),
     (with_cell("5.2%"), "strip"),
     (with_cell("Percent", 0), "skiprows"),
+    (pd.Series(ISO), "dates the index"),
+    (pd.DataFrame({"d": ISO, "t": "09:30", "x": LEVELS}), "time of day"),
     (with_cell("1;2"), "sep=';'"),
     (with_label("Unit:", 0), "skiprows=1"),
     (with_label("Source: a bank", 29), "skipfooter=1"),
@@ -168,6 +170,19 @@ def test_day_first_dates_already_parsed_month_first(frequency, is_sorted, walk):
     series = walk(pd.to_datetime(text, format="mixed"))
     with pytest.raises(DataError, match="day and month exchanged.*dayfirst=True"):
         as_sample(series.sort_index() if is_sorted else series)
+
+
+@pytest.mark.parametrize(("frequency", "count"), [("B", 2087), ("MS", 20)])
+def test_exchanged_dates_with_few_holes(frequency, count, walk):
+    dates = pd.date_range("2001-01-01", periods=count, freq=frequency)
+    series = walk(pd.to_datetime(dates.strftime("%d/%m/%Y"), format="mixed"))
+    with pytest.raises(DataError, match="exchanged"):
+        as_sample(series.sort_index())
+
+
+def test_annual_dates_in_january_are_not_taken_for_exchanged(walk):
+    series = walk(pd.date_range("1950", periods=60, freq="BYS"))
+    assert as_sample(series.sample(frac=0.9, random_state=0)).steps == 1.0
 
 
 def test_the_callers_data_is_neither_shared_nor_changed():
