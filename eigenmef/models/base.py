@@ -93,6 +93,10 @@ class Model(ABC):
         """The parameters at which ``Z`` has this rate, and this drift at ``z``."""
         return None
 
+    def explicit_root(self, x: FloatArray, y: FloatArray, dt: float, eps: float) -> Any:
+        """The root of Uchida's equation at equal steps, where a formula gives it."""
+        return None
+
     @property
     def name(self) -> str:
         return type(self).__name__

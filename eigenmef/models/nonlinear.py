@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from eigenmef._types import Floats
+from eigenmef._types import FloatArray, Floats
 from eigenmef.models.base import Model
 from eigenmef.models.coordinates import LOG, RECIPROCAL, SINE, SQUARE
 from eigenmef.models.linear import POSITIVE
@@ -32,6 +32,12 @@ class Tan(Model):
     def structure(self, theta: float, eps: float) -> Pearson:
         return Pearson(theta + eps**2 / 2, c0=eps**2, c2=-(eps**2))
 
+    def explicit_root(
+        self, x: FloatArray, y: FloatArray, dt: float, eps: float
+    ) -> Floats:
+        weight = np.tan(x)
+        return (np.log(weight @ np.sin(x) / (weight @ np.sin(y))) / dt - eps**2 / 2,)
+
     def conditions(self, theta: float) -> dict[str, bool]:
         return {"theta >= 0": theta >= 0}
 
@@ -54,6 +60,13 @@ class RadialOU(Model):
 
     def structure(self, theta: float, eps: float) -> Pearson:
         return Pearson(2.0, theta + eps**2 / 2, c1=4 * eps**2)
+
+    def explicit_root(
+        self, x: FloatArray, y: FloatArray, dt: float, eps: float
+    ) -> Floats:
+        pull = -np.expm1(-2 * dt)
+        level = np.sum((y - x) * (y + x) / (pull * x) + x) / np.sum(1 / x)
+        return (level - eps**2 / 2,)
 
     def conditions(self, theta: float) -> dict[str, bool]:
         return {"theta >= 0": theta >= 0}

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from scipy.special import exprel
 
 from eigenmef._types import Floats
 
@@ -15,7 +14,9 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 def decayed_time(rate: Floats, time: Floats) -> Floats:
     """``(1 - exp(-rate * time)) / rate``, which is ``time`` at a rate of zero."""
-    return time * exprel(-rate * time)
+    # Not scipy's exprel: derivatives are taken through this by a complex step.
+    exponent = -rate * time - 1e-200
+    return time * (np.expm1(exponent) / exponent)
 
 
 class Pearson(NamedTuple):

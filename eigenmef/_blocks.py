@@ -1,0 +1,8 @@
+"""Work on long arrays in pieces, so that time and memory stay linear."""
+
+from collections.abc import Iterator
+
+
+def blocks(count: int, size: int = 2**14) -> Iterator[slice]:
+    """Slices that cut ``count`` rows into pieces that stay in the cache."""
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))
