@@ -104,32 +104,27 @@ class UserEigenpair:
     def rate(self, point: Floats) -> float:
         return float(self._rate(0.0, *self._model.pick(self._rate_names, point)))
 
+    def slope(self, x: FloatArray, point: FloatArray, step: Floats) -> FloatArray:
+        return (self.function(x + step, point) - self.function(x - step, point)) / (
+            2 * step
+        )
+
     def check(self, states: FloatArray, point: FloatArray) -> None:
         """Refuse the pair unless ``L phi = -lambda phi`` between the ``states``."""
-        from statsmodels.tools.numdiff import approx_fprime
-
-        x, step = (states[1:] + states[:-1]) / 2, np.diff(states) / 50
-
-        def slope(function: UserFunction, at: FloatArray) -> FloatArray:
-            along = approx_fprime(
-                [0.0], lambda t: function(at + t * step), 1, centered=True
-            )
-            return along[:, 0] / step
-
-        def phi(at: FloatArray) -> FloatArray:
-            return self.function(at, point)
-
+        x, step = (states[1:] + states[:-1]) / 2, np.diff(states) / 200
+        phi = self.function(x, point)
+        after, before = (self.slope(at, point, step) for at in (x + step, x - step))
         model = self._model
         half_variance = (point[-1] * model.sigma(x, point)) ** 2 / 2
         terms = np.array(
             [
-                model.b(x, point) * slope(phi, x),
-                half_variance * slope(lambda at: slope(phi, at), x),
-                self.rate(point) * phi(x),
+                model.b(x, point) * (after + before) / 2,
+                half_variance * (after - before) / (2 * step),
+                self.rate(point) * phi,
             ]
         )
         error = np.abs(terms.sum(axis=0)).sum() / np.abs(terms).sum()
-        if not np.ptp(phi(x)) > 0:
+        if not np.ptp(phi) > 0:
             raise ModelError(
                 "The eigenfunction must be finite and vary with the state."
             )

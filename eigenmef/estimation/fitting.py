@@ -1,0 +1,104 @@
+"""From a problem to its estimates: the root, a check of ``eps``, the sandwich."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtr, ndtri
+
+from eigenmef.estimation.covariance import sandwich
+from eigenmef.estimation.problem import Problem, check_support
+from eigenmef.estimation.root import Root
+from eigenmef.estimation.solver import solve
+from eigenmef.exceptions import EpsMismatchWarning, EstimationError
+
+# How often, on each side, a true eps is taken for a false one.
+_MISMATCH_LEVEL = 5e-4
+
+
+class CovarianceChoice(NamedTuple):
+    """``cov_type`` and ``cov_kwds`` as the user gave them."""
+
+    cov_type: str | None
+    cov_kwds: Mapping[str, Any]
+
+
+def find_root(problem: Problem, start: Mapping[str, float]) -> Root:
+    """The problem's root, or that with ``eps`` free if the data contradict it."""
+    if not problem.free:
+        raise EstimationError(
+            "Every parameter is fixed and eps is given, so nothing is left to "
+            "estimate. Leave out eps, or one of the fixed parameters."
+        )
+    problem.sample.require(len(problem.free) + 1, f"a fit of {problem.model.name}")
+    check_support(problem.model, problem.sample)
+    if "eps" not in problem.known:
+        return solve(problem, start)
+    if problem.order > 1 or any(problem.in_noise):
+        return _root_that_could_absorb_eps(problem, start)
+    root = solve(problem, start)
+    degrees = len(root.shocks) * problem.residual_share
+    share = chdtr(degrees, root.shocks @ root.shocks)
+    if share > 1 - _MISMATCH_LEVEL:
+        return solve(problem.with_eps_free(), start)
+    if share < _MISMATCH_LEVEL:
+        # Data with no noise at all keeps the given eps, whose errors are the wider.
+        with suppress(EstimationError):
+            return solve(problem.with_eps_free(), start)
+    return root
+
+
+def _root_that_could_absorb_eps(problem: Problem, start: Mapping[str, float]) -> Root:
+    """Here other parameters would bend to a wrong ``eps``, so estimate it first."""
+    try:
+        loose = solve(problem.with_eps_free(), start)
+    except EstimationError:
+        # As when the volatility has a scale of its own, and any eps will do.
+        return solve(problem, start)
+    eps = loose.point[-1]
+    error = np.sqrt(sandwich(loose, "model", {}, False).covariance[-1, -1]) / eps
+    if abs(np.log(eps / problem.known["eps"])) > -ndtri(_MISMATCH_LEVEL) * error:
+        return loose
+    return solve(problem, {})
+
+
+def is_contradicted(problem: Problem, free: tuple[int, ...]) -> bool:
+    return len(free) > len(problem.free)
+
+
+def estimate_fields(
+    problem: Problem, root: Root, choice: CovarianceChoice
+) -> dict[str, Any]:
+    """The fields of an `Estimate`, with a warning if ``eps`` was contradicted."""
+    contradicted = is_contradicted(problem, root.free)
+    if contradicted:
+        warnings.warn(mismatch_note(problem, root.point[-1]), EpsMismatchWarning, 4)
+    eps_known = "eps" in problem.known and not contradicted
+    with np.errstate(all="ignore"):
+        covariance = sandwich(root, *choice, eps_known)
+    variances = covariance.covariance.diagonal()
+    if not (np.isfinite(variances).all() and variances.min() >= 0):
+        raise EstimationError(
+            "The estimates have no finite standard errors on this data. Pass a longer "
+            "series, or choose a simpler model."
+        )
+    return {
+        "problem": problem,
+        "point": root.point,
+        "free": root.free,
+        "jacobian": root.jacobian,
+        **covariance._asdict(),
+    }
+
+
+def mismatch_note(problem: Problem, shown: float) -> str:
+    sample = problem.sample
+    return (
+        f"The data contradict eps = {problem.known['eps']:.4g}: with dt = "
+        f"{sample.dt:.4g} ({sample.time_unit}) they show eps = {shown:.4g}. The "
+        "errors and forecasts use the data's eps. Check the unit of the data, and dt."
+    )

@@ -1,0 +1,95 @@
+"""What one fit is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.exceptions import DataError
+from eigenmef.models import Model
+from eigenmef.sample import Sample
+
+# Beyond this the weights rest on moments past the eighth, and gain nothing.
+MOST_EIGENFUNCTIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model, a sample, the parameters held at known values, and the weights."""
+
+    model: Model
+    sample: Sample
+    known: Mapping[str, float]
+    weights: str = "uchida"
+    order: int = 1
+
+    @cached_property
+    def free(self) -> tuple[int, ...]:
+        """Where the estimated parameters stand in a point."""
+        names = enumerate(self.model.point_names)
+        return tuple(index for index, name in names if name not in self.known)
+
+    @cached_property
+    def free_names(self) -> tuple[str, ...]:
+        return tuple(self.model.point_names[index] for index in self.free)
+
+    @cached_property
+    def in_drift(self) -> list[bool]:
+        """Whether each free parameter enters the drift."""
+        return [name in self.model.drift_names for name in self.free_names]
+
+    @cached_property
+    def in_noise(self) -> list[bool]:
+        """Whether each free parameter enters ``eps * sigma``."""
+        names = (*self.model.volatility_names, "eps")
+        return [name in names for name in self.free_names]
+
+    @cached_property
+    def residual_share(self) -> float:
+        """The share of the shocks' variance that fitting the drift leaves."""
+        return 1 - sum(self.in_drift) / self.sample.nobs
+
+    def transitions(self, rows: slice) -> tuple[FloatArray, FloatArray, Floats]:
+        """The start, end and step of some transitions."""
+        sample = self.sample
+        steps = sample.steps if isinstance(sample.steps, float) else sample.steps[rows]
+        return sample.start[rows], sample.end[rows], steps
+
+    def with_eps_free(self) -> Problem:
+        return replace(self, known={k: v for k, v in self.known.items() if k != "eps"})
+
+
+def check_weights(weights: str, order: int) -> None:
+    if weights not in ("uchida", "optimal"):
+        raise ValueError(f'weights must be "uchida" or "optimal", got {weights!r}.')
+    if not isinstance(order, Integral) or not 1 <= order <= MOST_EIGENFUNCTIONS:
+        raise ValueError(
+            f"order must be a whole number from 1 to {MOST_EIGENFUNCTIONS}, "
+            f"got {order!r}."
+        )
+    if order > 1 and weights != "optimal":
+        raise ValueError(f'order={order} needs weights="optimal".')
+
+
+def check_support(model: Model, sample: Sample) -> None:
+    """Refuse values outside the model's open state space."""
+    values, (low, high) = sample.values, model.support
+    if (low == -np.inf or values.min() > low) and (
+        high == np.inf or values.max() < high
+    ):
+        return
+    outside = np.flatnonzero((values <= low) | (values >= high))
+    cure = "Vasicek() takes any value"
+    if high == np.inf:
+        floor = np.floor(values.min() - np.ptp(values) / 100)
+        cure += f", and ShiftedCIR(floor={floor:g}) any above its floor"
+    raise DataError(
+        f"{model.name} lives on ({low:g}, {high:g}), but {len(outside):,} of the "
+        f"values lie outside, the first on {sample.label(outside[0])} "
+        f"({values[outside[0]]:g}). {cure}."
+    )

@@ -1,0 +1,222 @@
+"""`EigenMEFResults`: what a user does with a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import FloatArray, Floats, Seed
+from eigenmef.estimation.fitting import CovarianceChoice, estimate_fields, find_root
+from eigenmef.estimation.inference import Inference
+from eigenmef.estimation.problem import Problem, check_support, check_weights
+from eigenmef.estimation.residuals import Residuals, state_residuals
+from eigenmef.estimation.root import Root
+from eigenmef.estimation.solver import one_step_root
+from eigenmef.estimation.summary import summarize
+from eigenmef.models.density import log_density
+from eigenmef.models.forecast import predictive
+from eigenmef.report import Summarized, Summary, plots
+from eigenmef.sample import Sample, as_sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EigenMEFResults(Summarized, Inference):
+    """A fitted diffusion, as `EigenMEF.fit` returns it.
+
+    The names follow statsmodels: `params`, `bse`, `pvalues`, `conf_int`,
+    `cov_params`, `llf`, `resid`, `summary`. Anything costly is computed on first use.
+
+    Examples
+    --------
+    >>> from eigenmef import EigenMEF
+    >>> from eigenmef.models import Vasicek
+    >>> truth = {"kappa": 5.0, "mu": 3.0, "eps": 0.5}
+    >>> path = Vasicek().simulate(truth, x0=3.0, nobs=50_000, dt=0.1, rng=0)
+    >>> fit = EigenMEF(Vasicek()).fit(path)
+    >>> fit.params[["mu", "eps"]].round(1).to_dict()
+    {'mu': 3.0, 'eps': 0.5}
+    >>> list(fit.forecast(3).columns)
+    ['mean', 'lower', 'upper']
+    """
+
+    choice: CovarianceChoice
+    #: The largest leverage of one transition on the fitted drift.
+    concentration: float
+    is_one_step: bool = False
+    #: The fit that the parameters come from, in the result of `apply`.
+    source: EigenMEFResults | None = None
+
+    @classmethod
+    def from_root(
+        cls,
+        problem: Problem,
+        root: Root,
+        choice: CovarianceChoice,
+        one_step: bool = False,
+    ) -> EigenMEFResults:
+        return cls(
+            **estimate_fields(problem, root, choice),
+            choice=choice,
+            concentration=float(root.leverage.max()),
+            is_one_step=one_step,
+        )
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit as text, HTML, LaTeX or CSV, with ``1 - alpha`` intervals."""
+        return summarize(self, alpha)
+
+    @property
+    def model(self) -> SimpleNamespace:
+        """The names that statsmodels' table tools read; the model is `diffusion`."""
+        return SimpleNamespace(
+            endog_names=self.sample.name, exog_names=list(self.names)
+        )
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """The rows and transitions left out, and why."""
+        return self.sample.dropped.copy()
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return state_residuals(self.problem, self.point)
+
+    @property
+    def resid(self) -> pd.Series:
+        """Each value less its conditional mean, by the date it was observed."""
+        return self._dated(self.residuals.raw, "resid")
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """Each value's conditional mean given the one before."""
+        return self._dated(self.sample.end - self.residuals.raw, "fitted")
+
+    @property
+    def standardized_resid(self) -> pd.Series:
+        """`resid` over its conditional standard deviation."""
+        return self._dated(self.residuals.standardized, "standardized")
+
+    def _dated(self, values: FloatArray, name: str) -> pd.Series:
+        return pd.Series(values, self.sample.end_index, name=name, copy=True)
+
+    @cached_property
+    def llf(self) -> float:
+        """The log-likelihood at the estimates, given the first value."""
+        sample = self.sample
+        terms = log_density(
+            self.diffusion, self.point, sample.start, sample.end, sample.steps
+        )
+        return float(terms.sum())
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return 2 * len(self.free) - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's information criterion."""
+        return len(self.free) * float(np.log(self.nobs)) - 2 * self.llf
+
+    def drift(self, x: Floats) -> FloatArray:
+        """The fitted drift at the states ``x``."""
+        x = np.asarray(x, dtype=float)
+        return self.diffusion.b(x, self.point) + np.zeros_like(x)
+
+    def volatility(self, x: Floats) -> FloatArray:
+        """The fitted volatility, ``eps * sigma``, at the states ``x``."""
+        x = np.asarray(x, dtype=float)
+        return self.eps * self.diffusion.sigma(x, self.point) + np.zeros_like(x)
+
+    def refit_on(self, sample: Sample) -> EigenMEFResults:
+        """The same estimator, with the same options, on another clean sample."""
+        problem = replace(self.problem, sample=sample)
+        if not self.is_one_step:
+            return self.from_root(problem, find_root(problem, {}), self.choice)
+        first = replace(problem, weights="uchida", order=1)
+        fit = self.from_root(first, find_root(first, {}), self.choice)
+        return fit.one_step(problem.order)
+
+    def one_step(self, order: int = 1) -> EigenMEFResults:
+        """One Newton step on the optimal estimating function of this ``order``.
+
+        It is as efficient, in large samples, as solving that function.
+        """
+        check_weights("optimal", order)
+        problem = replace(self.problem, weights="optimal", order=order)
+        solved = problem if self.free == problem.free else problem.with_eps_free()
+        root = one_step_root(solved, self.point)
+        return self.from_root(problem, root, self.choice, one_step=True)
+
+    def apply(self, new_data: Any, *, dt: float | None = None) -> EigenMEFResults:
+        """These parameters on other data: its residuals, likelihood and forecasts.
+
+        Errors and intervals stay those of the original fit. Undated data takes the
+        fit's ``dt``, and so does dated data of the same frequency.
+        """
+        sample = as_sample(new_data, dt)
+        same_clock = sample.clock.dt == self.sample.clock.dt
+        if dt is None and (same_clock or not sample.has_clock):
+            sample = as_sample(new_data, self.dt)
+        sample.require(1, "apply")
+        check_support(self.diffusion, sample)
+        problem = replace(self.problem, sample=sample)
+        return replace(self, problem=problem, source=self.source or self)
+
+    def simulate(
+        self,
+        nobs: int | None = None,
+        *,
+        x0: float | None = None,
+        dt: float | None = None,
+        paths: int | None = None,
+        rng: Seed = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Paths of the fitted model; by default with the sample's start and length."""
+        return self.diffusion.simulate(
+            self.point,
+            x0=self.sample.values[0] if x0 is None else x0,
+            nobs=self.nobs if nobs is None else nobs,
+            dt=self.dt if dt is None else dt,
+            paths=paths,
+            rng=rng,
+        )
+
+    def forecast(self, steps: int, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean and a ``1 - alpha`` interval for each of the next ``steps`` dates.
+
+        They come from the model's law at the estimates, which are taken as known.
+        """
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, got {alpha!r}.")
+        dates = self.sample.future_index(steps)
+        mean, (lower, upper) = predictive(
+            self.diffusion,
+            self.point,
+            self.sample.values[-1],
+            self.dt * np.arange(1, steps + 1),
+            np.array([alpha / 2, 1 - alpha / 2]),
+        )
+        return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
+
+    def plot_forecast(self, steps: int) -> Figure:
+        """The recent history, then the forecast with 50%, 80% and 95% bands."""
+        frames = {level: self.forecast(steps, 1 - level) for level in (0.5, 0.8, 0.95)}
+        sample = self.sample
+        history = pd.Series(sample.values, sample.index, name=sample.name)
+        bands = {level: (f["lower"], f["upper"]) for level, f in frames.items()}
+        return plots.forecast_fan(
+            history.tail(max(4 * steps, 50)), frames[0.5]["mean"], bands
+        )
+
+    def plot_diagnostics(self) -> Figure:
+        """The standardized residuals: in time, against the normal, by lag, by state."""
+        return plots.residual_diagnostics(self.standardized_resid, self.sample.start)

@@ -1,0 +1,184 @@
+"""Roots of the estimating equations, by formula or by safeguarded scoring."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenmef._types import FloatArray
+from eigenmef.estimation.closed_form import regression_root, regression_shape
+from eigenmef.estimation.equations import System, linearize
+from eigenmef.estimation.innovations import (
+    EigenpairInnovations,
+    Innovations,
+    choose_innovations,
+)
+from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.root import Root, alternates, noiseless, unidentified
+from eigenmef.estimation.start import starting_point
+from eigenmef.exceptions import EstimationError
+
+_MOST_PASSES = 80
+# Lengths of steps are in standard errors.
+_TOLERANCE, _ROUNDING_TOLERANCE = 1e-4, 1e-2
+_MOST_LOG_NOISE_CHANGE = 0.7
+
+
+class Step(NamedTuple):
+    """A scoring step from ``origin``, and the offsets for the next derivatives."""
+
+    origin: FloatArray
+    change: FloatArray
+    length: float
+    offsets: FloatArray
+
+
+def solve(problem: Problem, start: Mapping[str, float]) -> Root:
+    with np.errstate(all="ignore"):
+        if (shape := regression_shape(problem)) is not None:
+            return regression_root(problem, shape)
+        return scoring_root(problem, starting_point(problem, start))
+
+
+def scoring_root(problem: Problem, point: FloatArray) -> Root:
+    """Newton's method with the weights renewed at each pass.
+
+    One step that does not shorten is let through. That is how ``kappa * (mu - x)``
+    crosses ``kappa = 0``, where ``mu`` passes through infinity and a line search
+    would stall. A second such step goes back to the best point, and halves.
+    """
+    innovations = choose_innovations(problem, point)
+    first, offsets = point, _first_offsets(problem, point)
+    best, strikes, damping = None, 0, 1.0
+    for _ in range(_MOST_PASSES):
+        system = linearize(problem, innovations, point, offsets)
+        step = _scoring_step(problem, system, point, at_start=best is None)
+        if step is not None:
+            stalled = best is not None and best.length <= step.length
+            if step.length < (_ROUNDING_TOLERANCE if stalled else _TOLERANCE):
+                return _root(problem, innovations, system, _advance(problem, step))
+            if stalled and step.length < np.inf:
+                strikes += 1
+            else:
+                best, strikes, damping = step, 0, 1.0
+        del system
+        if step is None or strikes > 1:
+            damping, strikes, step = damping / 2, 1, best
+        if step is None or damping < 1e-3:
+            break
+        point, offsets = _advance(problem, step, damping), step.offsets
+    raise _failure(problem, first, point if best is None else best.origin)
+
+
+def one_step_root(problem: Problem, point: FloatArray) -> Root:
+    """One scoring step from ``point``, with the equations taken where it lands."""
+    with np.errstate(all="ignore"):
+        innovations = choose_innovations(problem, point)
+        offsets = _first_offsets(problem, point)
+        for landed in (False, True):
+            system = linearize(problem, innovations, point, offsets)
+            step = _scoring_step(problem, system, point, at_start=True)
+            if step is None:
+                raise EstimationError(
+                    "The step leaves the model's parameter space. Fit with "
+                    'weights="optimal", which shortens such steps.'
+                )
+            if not landed:
+                point, offsets = _advance(problem, step), step.offsets
+        return _root(problem, innovations, system, point)
+
+
+def _first_offsets(problem: Problem, point: FloatArray) -> FloatArray:
+    values = np.abs(point[list(problem.free)])
+    return 1e-5 * np.where(values == 0, 1, values)
+
+
+def _scoring_step(
+    problem: Problem, system: System, point: FloatArray, at_start: bool
+) -> Step | None:
+    """The Newton step, or None at a point where the equations are not usable."""
+    information = system.noise_information.copy()
+    drift_block = np.ix_(problem.in_drift, problem.in_drift)
+    misfit = max(float(system.shocks @ system.shocks) / len(system.shocks), 1)
+    information[drift_block] += system.design @ system.design.T / misfit
+    total = system.scores.sum(axis=1)
+    if not np.isfinite([information, system.jacobian, total + information]).all():
+        return None
+    if names := _collinear(problem, information):
+        if at_start:
+            raise unidentified(names, "other values fit it equally well")
+        return None
+    errors = np.diag(information) ** -0.5
+    scaled = system.jacobian * errors
+    sizes = np.abs(scaled).max(axis=1)
+    if not sizes.all():
+        return None
+    change = -errors * np.linalg.lstsq(scaled / sizes[:, None], total / sizes, 0)[0]
+    length = np.sqrt(abs(change @ information @ change))
+    noise_change = np.sqrt(
+        abs(change @ system.noise_information @ change) / (2 * len(system.shocks))
+    )
+    if noise_change > _MOST_LOG_NOISE_CHANGE:
+        change[problem.in_noise] *= _MOST_LOG_NOISE_CHANGE / noise_change
+        length = np.inf
+    offsets = np.maximum(1e-4 * errors, 1e-9 * np.abs(point[list(problem.free)]))
+    return Step(point, change, length, offsets)
+
+
+def _collinear(problem: Problem, information: FloatArray) -> list[str]:
+    """The parameters along which the model does not change."""
+    sizes = np.sqrt(np.diag(information))
+    sizes[sizes == 0] = 1
+    values, vectors = np.linalg.eigh(information / sizes / sizes[:, None])
+    loadings = np.abs(vectors[:, values < 1e-13]).max(axis=1, initial=0)
+    return [n for n, v in zip(problem.free_names, loadings, strict=True) if v > 0.05]
+
+
+def _advance(problem: Problem, step: Step, damping: float = 1.0) -> FloatArray:
+    point = step.origin.copy()
+    point[list(problem.free)] += damping * step.change
+    if "eps" not in problem.known:
+        # In logs, eps stays positive and trades linearly against an exponent.
+        point[-1] = step.origin[-1] * np.exp(
+            damping * step.change[-1] / step.origin[-1]
+        )
+    return point
+
+
+def _root(
+    problem: Problem, innovations: Innovations, system: System, point: FloatArray
+) -> Root:
+    if isinstance(innovations, EigenpairInnovations):
+        innovations.pair.check(innovations.states, point)
+    design = system.design
+    design /= np.linalg.norm(design, axis=1, keepdims=True)
+    hat = np.linalg.pinv(design @ design.T, hermitian=True)
+    return Root(
+        point,
+        problem.free,
+        system.jacobian,
+        system.scores,
+        system.shocks,
+        np.einsum("pn,pn->n", hat @ design, design),
+        system.model_variance.copy,
+    )
+
+
+def _failure(problem: Problem, first: FloatArray, last: FloatArray) -> EstimationError:
+    """Why no root was found, as far as the data and the search show it."""
+    x, y = problem.sample.start, problem.sample.end
+    slope = (x - x.mean()) @ (y - y.mean()) / np.sum((x - x.mean()) ** 2)
+    if slope <= 0:
+        return alternates(slope)
+    travel = np.abs(last - first) / np.minimum(np.abs(first), np.abs(last))
+    travel = np.nan_to_num(travel)[list(problem.free)]
+    restless = np.array(problem.free_names)[travel >= travel.max() / 10].tolist()
+    if restless == ["eps"] and last[-1] < 1e-6 * first[-1]:
+        return noiseless()
+    return unidentified(
+        restless,
+        f"the search for a root of {problem.model.name}'s estimating equations did "
+        "not settle (start_params may help)",
+    )

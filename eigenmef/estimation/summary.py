@@ -1,0 +1,142 @@
+"""What the summary of a fit says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from eigenmef.estimation.covariance import is_serially_correlated
+from eigenmef.estimation.fitting import is_contradicted, mismatch_note
+from eigenmef.models.density import density_method
+from eigenmef.report import Summary, Table
+
+if TYPE_CHECKING:
+    from eigenmef.estimation.results import EigenMEFResults
+
+_HEAVY_KURTOSIS = 6
+
+
+def summarize(fit: EigenMEFResults, alpha: float) -> Summary:
+    model, estimated = fit.diffusion, fit.source or fit
+    bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    columns = [fit.params, fit.bse, fit.tvalues, estimated.pvalues]
+    rows = np.column_stack([*columns, estimated.conf_int(alpha)])
+    tables = [
+        Table(["coef", "std err", "t", "P>|t|", *bounds], fit.names, rows.tolist())
+    ]
+    reversion = estimated.reversion(alpha)
+    if len(reversion):
+        labels, values = list(reversion.index), reversion.to_numpy().tolist()
+        tables.append(Table(["estimate", *bounds], labels, values))
+    return Summary(
+        "Eigenfunction Martingale Estimation",
+        [f"{model.name}: {model.equation}"],
+        [*fit.sample.facts(), *_facts(fit)],
+        tables,
+        _verdict(fit, reversion, alpha),
+        [*_cautions(fit), *fit.sample.notes(), estimated.interval_note],
+    )
+
+
+def _facts(fit: EigenMEFResults) -> list[tuple[str, str]]:
+    problem = fit.problem
+    weights = (
+        "Uchida" if problem.weights == "uchida" else f"optimal, order {problem.order}"
+    )
+    eps = "estimated"
+    if is_contradicted(problem, fit.free):
+        eps = f"{fit.eps:.4g} (from the data)"
+    elif "eps" in problem.known:
+        eps = f"{fit.eps:.4g} (given)"
+    return [
+        ("eps", eps),
+        ("Weights", f"one-step {weights}" if fit.is_one_step else weights),
+        ("Covariance", f"HAC, {fit.lags} lags" if fit.lags else fit.cov_type),
+        ("Log-likelihood", f"{fit.llf:.2f}"),
+        ("AIC", f"{fit.aic:.2f}"),
+        ("BIC", f"{fit.bic:.2f}"),
+        ("Density", density_method(fit.diffusion, fit.point)),
+    ]
+
+
+def _verdict(fit: EigenMEFResults, reversion: pd.DataFrame, alpha: float) -> str:
+    level = f"{100 * (1 - alpha):g}%"
+    if not len(reversion):
+        values = ", ".join(f"{name} = {v:.4g}" for name, v in fit.params.items())
+        return f"The fitted {fit.diffusion.name} model has {values}."
+    (rate, lowest, _), (life, shortest, longest) = reversion.to_numpy()
+    unit = "years" if fit.sample.time_unit == "years" else "time units"
+    if lowest > 0:
+        return (
+            f"The series reverts to its mean: half of a deviation is gone in "
+            f"{life:.3g} {unit} ({level} interval {shortest:.3g} to {longest:.3g})."
+        )
+    found = (
+        "No mean reversion is found"
+        if rate <= 0
+        else "Mean reversion is not established"
+    )
+    at_least = f", the half-life is at least {shortest:.3g} {unit}" * bool(
+        shortest < np.inf
+    )
+    return (
+        f"{found}: at {level} confidence the rate of reversion may be zero or less"
+        f"{at_least}, and the long-run mean is not identified."
+    )
+
+
+def _cautions(fit: EigenMEFResults) -> Iterator[str]:
+    """Sentences on whatever undermines the fit."""
+    problem, model = fit.problem, fit.diffusion
+    if fit.source is not None:
+        origin = dict(fit.source.sample.facts())
+        yield (
+            f"The parameters and their errors were estimated on {origin['Series']}, "
+            f"{origin['Sample']}, and are applied to this data unchanged."
+        )
+    if is_contradicted(problem, fit.free):
+        yield mismatch_note((fit.source or fit).problem, fit.eps)
+    if fixed := [name for name in problem.known if name != "eps"]:
+        yield f"Held fixed: {', '.join(fixed)}."
+    if failed := model.violations(fit.point):
+        yield (
+            f"The estimates lie outside {model.name}'s parameter space, which needs "
+            f"{' and '.join(failed)}. They are reported as found, not clipped."
+        )
+    yield from _residual_cautions(fit)
+    if fit.nobs >= 100 and fit.concentration > max(0.1, 50 / fit.nobs):
+        cure = ' weights="optimal" spreads it.' * (problem.weights == "uchida")
+        yield (
+            "A few observations carry most of the weight: one has a leverage of "
+            f"{fit.concentration:.2f}.{cure}"
+        )
+
+
+def _residual_cautions(fit: EigenMEFResults) -> Iterator[str]:
+    shocks, sample = fit.residuals.standardized, fit.sample
+    squares = shocks**2
+    total = squares.sum()
+    if not total > 0:
+        return
+    if is_serially_correlated(shocks):
+        correlation = shocks[1:] @ shocks[:-1] / total
+        allowed = "allow" if fit.cov_type == "HAC" else "do not allow"
+        yield (
+            f"The residuals are serially correlated ({correlation:.2f}"
+            f" at lag one), which no diffusion's are. The errors {allowed} for it."
+        )
+    if (kurtosis := fit.nobs * (squares / total) @ (squares / total)) > _HEAVY_KURTOSIS:
+        yield (
+            f"The residuals have heavy tails (kurtosis {kurtosis:.0f}; normal shocks "
+            "have 3), so the likelihood and forecast bands are rough."
+        )
+    if sample.tick:
+        moves = np.abs(sample.end - sample.start)
+        if moves.mean() < 2 * sample.tick:
+            yield (
+                f"Quotes move in ticks of {sample.tick:.3g}, as large as the moves "
+                f"({np.mean(moves == 0):.0%} are zero), which inflates eps."
+            )
