@@ -37,4 +37,5 @@ def direct_statistics(values: FloatArray, dt: float, h: float) -> dict[str, floa
     moves = np.diff(values)[:, None]
     remainders = np.diff(eta, axis=0) - first[:-1] * moves - second[:-1] * moves**2 / 2
     lam = kernel_sums(values[:-1], remainders, values, h) / (count * dt)
-    return {"m_hat": np.mean(lam**2), "m2_hat": np.mean((lam.T @ eta / count) ** 2)}
+    m_hat, m2_hat = np.mean(lam**2), np.mean((lam.T @ eta / count) ** 2)
+    return {"m_hat": float(m_hat), "m2_hat": float(m2_hat)}

@@ -93,7 +93,7 @@ class KanayaStatistics:
             lattice.add(counts, states[rows], [1.0])
         sums = smooth(counts)
         return min(
-            float(lattice.read(sums, states[rows]).min())
+            float(lattice.read(sums, states[rows])[0].min())
             for rows in blocks(len(states))
         )
 
@@ -185,7 +185,8 @@ class KanayaStatistics:
         for path, counted in self._pieces():
             states = path[:-1]
             density, sigma6 = self._lattice.read(self._density_and_sigma6, states)
-            mass = counted * sigma6 * density**4 / (6 * self._count)
+            # The paper has density**4: its proof has a weight that N2-hat lacks.
+            mass = counted * sigma6 * density**2 / (6 * self._count)
             mass *= sum(eta**2 for eta in etas(states, self._anchor)) / len(XI)
             mass *= third_derivative_energy(states, self._anchor)
             cells = ((states - low) / width).clip(0, NULL_LAW_CELLS).astype(np.intp)

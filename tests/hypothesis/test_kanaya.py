@@ -3,6 +3,7 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
+import study_kanaya
 from _kanaya_direct import XI, direct_statistics, eta_derivatives, kernel_sums
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,9 +106,22 @@ def test_null_laws_match_the_simulation_that_the_paper_describes(level, spread):
     assert result.pvalue == pytest.approx(np.mean(null > result.m_hat), abs=0.015)
 
     loadings = (eta[:, :, None] * third[:, None, :]).reshape(count, -1)
-    process = normals @ (loadings * np.sqrt(weighted**3 * density / 6)[:, None])
+    process = normals @ (loadings * np.sqrt(weighted**3 / density / 6)[:, None])
     null = span / count**2 * np.mean(process**2, axis=1)
     assert result.m2_pvalue == pytest.approx(np.mean(null > result.m2_hat), abs=0.015)
+
+
+def test_the_null_law_of_m2_has_the_variance_of_the_triple_ito_integral():
+    """Not a formula of the paper: the variance is summed over the steps directly."""
+    values = 0.09 + 0.016 * reverting(2000)
+    result, count = kanaya(values, c=1), len(values)
+    eta, _, _, third = eta_derivatives(values)
+    outer = kernel_sums(values, eta, values, result.bandwidth) / count
+    step_variance = np.mean(third**2, axis=1) * (0.016 * 0.14) ** 6 / 6
+    expected = step_variance @ np.mean(outer**2, axis=1) / (count * DT) ** 2
+    null_mean = result._m2_weights().sum() * DT / count
+    null_mean *= np.exp(4 * kanaya_functions.log_scale(values.min()))
+    assert null_mean == pytest.approx(expected, rel=0.2, abs=0)
 
 
 @given(st.floats(-12, 2.7), st.integers(1, 6))
@@ -159,3 +173,19 @@ def test_fewest_effective_observations_match_a_direct_sum():
     states, h = result.sample.start, result.bandwidth
     sums = kernel_sums(states, np.ones(len(states)), states, h) * h * np.sqrt(2 * np.pi)
     assert result.min_effective_obs == pytest.approx(sums.min(), rel=0.002)
+
+
+def test_the_study_shows_that_the_size_is_wrong_and_depends_on_the_unit():
+    rates = study_kanaya.rejection_rates(50, only="CIR null, n = 5,000")
+    decimal, percent = rates["M, c = 4"]
+    assert decimal > 0.2
+    assert percent < 0.05
+
+
+def test_the_study_reads_the_tbill_download(data_dir):
+    quotes = study_kanaya.tbill_quotes(
+        study_kanaya.read(data_dir / "DTB3.csv").iloc[:500]
+    )
+    table = study_kanaya.values_on(quotes)
+    assert table["M"].nunique() == 3
+    assert (table["binning error"] < 0.005).all()
