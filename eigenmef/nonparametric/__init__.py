@@ -1,1 +1,6 @@
 """Binned kernel sums, bandwidths, and estimates that assume no model."""
+
+from eigenmef.nonparametric.kernel_diffusion import KernelDiffusion
+from eigenmef.nonparametric.kernel_results import KernelDiffusionResults
+
+__all__ = ["KernelDiffusion", "KernelDiffusionResults"]

@@ -9,7 +9,8 @@ from eigenmef.sample import Sample
 
 SMALLEST, LARGEST = 1e-100, 1e100
 QUANTILE_ROWS = 512
-PILOT_ROWS = 2**15
+PILOT_ROWS = 2048
+LONGEST_PILOT_STRIDE = 31
 PILOT_CELLS = 8
 
 
@@ -21,27 +22,27 @@ def paper_bandwidth(sample: Sample, c: float = 4) -> float:
 def plug_in_bandwidth(sample: Sample) -> float:
     """The smaller of the widths that suit the volatility and the drift.
 
-    Each is 0.6 of the width that balances squared bias and variance in a simple
+    Each is about half the width that balances squared bias and variance in a simple
     reference model, so that bias stays small beside the bands. The volatility's
     shrinks as the size of the moves varies more with the state; the drift's shrinks
     as the path crosses its range more often.
     """
     count = sample.nobs
     centre, spread = _centre_and_spread(sample)
-    pilot = slice(None, None, 1 + count // PILOT_ROWS)
+    pilot = slice(None, None, min(1 + count // PILOT_ROWS, LONGEST_PILOT_STRIDE))
     states = sample.start[pilot]
     sizes = np.abs(sample.end[pilot] - states)
     if isinstance(sample.steps, np.ndarray):
         sizes *= np.sqrt(sample.span / count / sample.steps[pilot])
     scores = (states - centre) * (PILOT_CELLS / 4 / spread) + PILOT_CELLS / 2
-    cells = scores.clip(0, PILOT_CELLS - 1, out=scores).astype(np.intp)
+    cells = np.minimum(np.maximum(scores, 0), PILOT_CELLS - 1).astype(np.intp)
     totals = np.bincount(cells, sizes)
     mean = float(totals.sum()) / len(sizes) or spread
     means = totals / np.maximum(np.bincount(cells), 1)
     # The squared relative change of sigma**2 over one standard deviation of the state.
     roughness = 4 * (float(totals @ means) / (len(sizes) * mean**2) - 1)
     crossings = count * math.pi / 2 * (mean / spread) ** 2
-    return 0.6 * spread * max(count * roughness, crossings / 1.5, 10) ** -0.2
+    return 0.6 * spread * max(count * roughness, 3 * crossings, 10) ** -0.2
 
 
 def _centre_and_spread(sample: Sample) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.exceptions import DataError
 
 KERNEL_AREA = math.sqrt(2 * math.pi)
-NODES_PER_BANDWIDTH = 16
+NODES_PER_BANDWIDTH = 14
 REACH = 6 * NODES_PER_BANDWIDTH
 MARGIN = REACH + 2
 MOST_UNBROKEN_NODES = 2**14
@@ -72,38 +72,31 @@ class Lattice:
         self, totals: FloatArray, states: FloatArray, weights: Iterable[Floats]
     ) -> None:
         """Share each state's weights between its two nodes, a row of totals a kind."""
-        left, share = self._locate(states)
+        share = self._positions(states)
+        whole = np.floor(share)
+        left = whole.astype(np.intp)
+        share -= whole
         for total, weight in zip(totals, weights, strict=True):
             to_right = share * weight
             np.add.at(total[1:], left, to_right)
             np.add.at(total, left, weight - to_right)
 
-    def read(self, sums: FloatArray, points: FloatArray) -> FloatArray:
+    def read(self, sums: FloatArray, points: FloatArray) -> list[FloatArray]:
         """Each row of ``sums`` at the points, by linear interpolation."""
-        left, share = self._locate(points, may_be_outside=True)
-        below, above = sums.take(left, axis=-1), sums.take(left + 1, axis=-1)
-        return below + share * (above - below)
+        with np.errstate(over="ignore"):
+            positions = self._positions(points)
+        nodes = np.arange(float(sums.shape[1]))
+        return [np.interp(positions, nodes, row) for row in sums]
 
-    def _locate(
-        self, points: FloatArray, may_be_outside: bool = False
-    ) -> tuple[IntArray, FloatArray]:
-        """The node on the left of each point, and how far past it the point lies."""
-        stretch: int | IntArray = 0
-        if len(self.origins) > 1:
-            borders = self.origins[1:] - MARGIN * self.spacing
-            stretch = np.searchsorted(borders, points, side="right")
-        first = self.edges[stretch]
-        place = points - self.origins[stretch]
-        if may_be_outside:
-            # Far points and NaN go between the outermost nodes, which are empty.
-            room = self.edges[stretch + 1] - first - MARGIN - 1.5
-            place = np.fmax(place, (0.5 - MARGIN) * self.spacing)
-            place = np.fmin(place, room * self.spacing)
-        place /= self.spacing
-        place += first + MARGIN
-        left = np.floor(place)
-        place -= left
-        return left.astype(np.intp), place
+    def _positions(self, points: FloatArray) -> FloatArray:
+        """Where the points lie, counted in nodes."""
+        spacing = self.spacing
+        if len(self.origins) == 1:
+            return (points - self.origins[0]) * (1 / spacing) + MARGIN
+        stretch = np.searchsorted(self.origins[1:] - MARGIN * spacing, points, "right")
+        inside = (points - self.origins[stretch]) / spacing + MARGIN
+        # A point in an empty space goes to the last node before it, whose sums are 0.
+        return np.minimum(self.edges[stretch] + inside, self.edges[stretch + 1] - 1)
 
 
 def smooth(totals: FloatArray, power: int = 1, moment: int = 0) -> FloatArray:

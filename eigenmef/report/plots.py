@@ -79,6 +79,7 @@ def kernel_curves(
             axes.plot(states, curve["model"], "C3--", label=label)
         if curve["lower"].min() < 0 < curve["upper"].max():
             axes.axhline(0, color="0.35", linewidth=0.5)
+        _keep_in_view(axes, curve.drop(columns=["lower", "upper"]).to_numpy(float))
         _label(axes, title, x=name, legend=axes is panels[0])
     return figure
 
@@ -116,6 +117,15 @@ def forecast_fan(
         axes.fill_between(times, lower, upper, alpha=shade, label=label, **_BAND)
     _label(axes, "Forecast", y=history.name)
     return figure
+
+
+def _keep_in_view(axes: Axes, curves: FloatArray) -> None:
+    """Crop a band so wide in one tail that it would flatten the curves."""
+    low, high = np.nanmin(curves), np.nanmax(curves)
+    room = 2 * max(abs(low), abs(high))
+    bottom, top = axes.dataLim.intervaly
+    if room and (bottom < low - room or top > high + room):
+        axes.set_ylim(max(bottom, low - room), min(top, high + room))
 
 
 def _plot_quantiles(axes: Axes, residuals: FloatArray) -> None:

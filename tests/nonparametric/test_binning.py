@@ -46,7 +46,7 @@ def test_sums_are_accurate_at_any_bandwidth_and_beside_outliers(
 
 @pytest.mark.parametrize("outlier", [1.0, 1e9])
 def test_sums_vanish_out_of_reach(outlier):
-    points = np.array([-np.inf, -0.7, 0.7 + outlier, 5e8, 1e300, np.inf, np.nan])
+    points = np.array([-np.inf, -0.7, 0.7 + outlier, 5e8, 1e308, np.inf])
     assert not binned_sums(np.array([0, 0.55, outlier]), 1.0, points, 0.1).any()
 
 

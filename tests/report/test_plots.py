@@ -80,3 +80,9 @@ def test_a_model_is_drawn_over_the_kernel_curve():
     assert list(drift.lines[1].get_ydata()) == [1.5, 2.5]
     assert len(density.lines) == 1
     assert drift.get_legend().get_texts()[1].get_text() == "90% pointwise band"
+
+
+def test_a_huge_band_does_not_flatten_the_curve():
+    curve = pd.DataFrame({"estimate": [1, 2, 2], "lower": 0, "upper": [3, 1e9, np.inf]})
+    (axes,) = drawn(plots.kernel_curves({"Density": curve}, 0.95, "x"))
+    assert 2 < axes.get_ylim()[1] < 10

@@ -1,0 +1,57 @@
+"""What a user's function gains over each step: in fact, and by Ito's formula."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfit
+
+from eigenmef._types import FloatArray, Floats
+
+Function: TypeAlias = Callable[[Floats], Floats]
+
+_STENCIL = np.arange(5.0)
+
+
+def actual_changes(f: Function, start: FloatArray, end: FloatArray) -> FloatArray:
+    """``f(end) - f(start)``, the terms of Kanaya's (13)."""
+    return _evaluate(f, end) - _evaluate(f, start)
+
+
+def taylor_changes(f: Function, start: FloatArray, end: FloatArray) -> FloatArray:
+    """``f' dX + f'' dX**2 / 2`` at the start, the terms of Kanaya's (17).
+
+    The derivatives come from a quartic through points on the step itself, so they
+    need no scale and never leave the function's domain.
+    """
+    moves = end - start
+    # A stride must span many floating-point numbers, even round a huge level.
+    resolved = np.maximum(np.abs(moves) / 256, 1e6 * np.spacing(np.abs(start)))
+    strides = np.copysign(np.minimum(resolved, np.abs(moves) / 4), moves)
+    strides = (start + strides) - start
+    heights = np.array([_evaluate(f, start + k * strides) for k in _STENCIL])
+    _, slope, half_curvature, *_ = polyfit(_STENCIL, heights - heights[0], 4)
+    counts = np.divide(moves, strides, out=np.zeros_like(moves), where=strides != 0)
+    return (slope + half_curvature * counts) * counts
+
+
+def _evaluate(f: Function, states: FloatArray) -> FloatArray:
+    if not callable(f):
+        raise ValueError(
+            f"f={f!r:.60} is not callable. Pass the function first, then x."
+        )
+    try:
+        with np.errstate(all="ignore"):
+            values = np.broadcast_to(np.asarray(f(states.copy()), float), states.shape)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"f={f!r} must map an array of states to as many numbers, but failed with "
+            f"{error!r}. Write it with numpy's functions, or pass numpy.vectorize(f)."
+        ) from error
+    if not np.isfinite(values).all():
+        first = np.isfinite(values).argmin()
+        raise ValueError(
+            f"f({states[first]:.6g}) is {values[first]}. Give an f that is finite over "
+            "the whole range of the data."
+        )
+    return values

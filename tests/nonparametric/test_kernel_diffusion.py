@@ -1,0 +1,205 @@
+import math
+import pickle
+import warnings
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import study_kernel
+from _test_designs import DAY, cir, on_weekdays, ornstein_uhlenbeck
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib import pyplot
+from scipy import stats
+from statsmodels.api import WLS
+from statsmodels.nonparametric.kernel_regression import KernelReg
+
+from eigenmef import KernelDiffusion
+from eigenmef.exceptions import DataError
+
+PATH = cir(np.random.default_rng(0), n=3000)
+START, MOVES = PATH[:-1], np.diff(PATH)
+POINTS = np.quantile(PATH, [0.02, 0.3, 0.5, 0.7, 0.98])
+H = 0.004
+CURVES = ("drift", "volatility", "density")
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return KernelDiffusion(PATH, DAY, bandwidth=H).fit()
+
+
+def nadaraya_watson(changes):
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return KernelReg(changes / DAY, START, "c", reg_type="lc", bw=[H]).fit(POINTS)[
+            0
+        ]
+
+
+def assert_close(found, expected, tolerance=1e-3):
+    np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
+
+
+def test_curves_match_statsmodels_and_scipy(kernel):
+    assert_close(kernel.drift(POINTS), nadaraya_watson(MOVES))
+    assert_close(kernel.volatility(POINTS) ** 2, nadaraya_watson(MOVES**2))
+    density = stats.gaussian_kde(START, H / START.std(ddof=1))
+    assert_close(kernel.density(POINTS), density(POINTS))
+
+
+def test_operators_match_the_paper_with_exact_derivatives(kernel):
+    generator = nadaraya_watson(np.diff(np.log(PATH)))
+    operator = nadaraya_watson(MOVES / START - (MOVES / START) ** 2 / 2)
+    found = kernel.generator(np.log, POINTS), kernel.diffusion_operator(np.log, POINTS)
+    assert_close(found[0], generator)
+    assert_close(found[1], operator)
+    assert_close(found[0] - found[1], generator - operator, 0.01)
+
+
+def test_derivatives_stay_inside_the_domain_near_its_edge():
+    path = cir(np.random.default_rng(1), 0.5, 0.012, 0.15, n=2000)
+    assert path.min() < 1e-6
+    kernel = KernelDiffusion(path, DAY).fit()
+    assert np.isfinite(kernel.diffusion_operator(np.sqrt, np.median(path)))
+
+
+def test_the_drift_band_is_the_robust_interval_of_a_local_line(kernel):
+    point = POINTS[2]
+    weights = stats.norm.pdf(START, point, H)
+    design = np.column_stack([np.ones_like(START), START - point])
+    reference = WLS(MOVES / DAY, design, weights).fit(cov_type="HC0").conf_int(0.1)[0]
+    assert_close(kernel.bands("drift", point, 0.1).iloc[0, 1:], reference, 0.01)
+
+
+def test_default_bands_cover_the_truth():
+    rates = study_kernel.coverage(60, only="CIR near zero").mean()
+    assert rates[["drift", "volatility", "generator"]].between(0.9, 0.99).all()
+    assert rates["density"] > 0.9
+
+
+def test_the_volatility_band_allows_for_clustering():
+    rates = study_kernel.coverage(40, only="Stochastic volatility").mean()
+    assert rates["volatility"] > 0.85
+
+
+def test_the_default_bandwidth_narrows_where_the_volatility_is_steep():
+    def relative(path):
+        spread = np.ptp(np.quantile(path, [0.1, 0.9]))
+        return KernelDiffusion(path).fit().bandwidth / spread
+
+    flat = ornstein_uhlenbeck(np.random.default_rng(2), 1.0)
+    assert relative(np.exp(flat)) < 0.6 * relative(flat)
+
+
+def test_irregular_steps_keep_their_own_lengths():
+    rng = np.random.default_rng(3)
+    path = ornstein_uhlenbeck(rng, 2.0, n=40_000)
+    # Sampled more often above zero, which equal steps would read as calm.
+    kept = rng.random(len(path)) < np.where(np.append(0, path[:-1]) > 0, 0.9, 0.3)
+    kernel = KernelDiffusion(pd.Series(path[kept], DAY * np.flatnonzero(kept))).fit()
+    np.testing.assert_allclose(kernel.volatility([-1, 1]), 2, rtol=0.04)
+    whole = stats.gaussian_kde(path, kernel.bandwidth / path.std())([-1, 1])
+    np.testing.assert_allclose(kernel.density([-1, 1]), whole, rtol=0.05)
+
+
+def test_detected_jumps_can_be_left_out():
+    series = on_weekdays(PATH.copy())
+    series.iloc[1500:] += 0.03
+    kept, clean = (
+        KernelDiffusion(series, exclude_jumps=e).fit() for e in (False, True)
+    )
+    assert clean.dropped["reason"].to_dict() == {series.index[1500]: "jump"}
+    assert clean.nobs == kept.nobs - 1
+    assert clean.volatility(PATH[1499]) < 0.8 * kept.volatility(PATH[1499])
+
+
+@given(st.floats(-12, 12), st.sampled_from([0, -1, 1e6]))
+def test_every_result_follows_a_change_of_unit_and_origin(log_scale, origin):
+    scale = 10**log_scale
+    plain = KernelDiffusion(PATH, DAY).fit()
+    moved = KernelDiffusion(scale * (PATH + origin), DAY).fit()
+    points = scale * (POINTS + origin)
+    for curve, power in zip(CURVES, (1, 1, -1), strict=True):
+        expected = plain.bands(curve, POINTS).to_numpy()
+        assert_close(moved.bands(curve, points).to_numpy() / scale**power, expected)
+    assert_close(moved.diffusion_operator(lambda x: x, points), moved.drift(points))
+
+
+@given(
+    st.lists(st.integers(-3, 3), min_size=40, max_size=80),
+    st.sampled_from([0.0, 1e9]),
+    st.sampled_from([None, 1e-9, 0.3, 1e9]),
+)
+def test_awkward_series_give_ordered_bands_or_a_refusal(moves, outlier, bandwidth):
+    values = np.append(outlier, np.cumsum(moves))
+    try:
+        kernel = KernelDiffusion(values, bandwidth=bandwidth).fit()
+    except DataError as error:
+        assert "constant" in str(error) or "short" in str(error)
+        return
+    for curve in CURVES:
+        band = kernel.bands(curve, kernel.sample.start)
+        assert (band["lower"] <= band["estimate"]).all()
+        assert (band["estimate"] <= band["upper"]).all()
+    assert "nan" not in str(kernel)
+
+
+def test_nothing_is_claimed_far_from_the_data(kernel):
+    beyond = PATH.max() + 3 * H
+    assert list(kernel.bands("drift", beyond).iloc[0, 1:]) == [-np.inf, np.inf]
+    assert list(kernel.bands("volatility", beyond).iloc[0, 1:]) == [0, np.inf]
+    assert math.isnan(kernel.drift(5.0))
+    assert kernel.density(5.0) == 0
+    assert math.isnan(kernel.density(np.nan))
+
+
+def test_the_answer_has_the_shape_of_the_question(kernel):
+    assert isinstance(kernel.drift(0.09), float)
+    assert kernel.volatility(np.full((2, 3), 0.09)).shape == (2, 3)
+    assert list(kernel.density(pd.Series([0.09], ["a"])).index) == ["a"]
+    assert len(kernel.bands("density")) == 200
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda k: k.generator(math.log, 0.09), "numpy.vectorize"),
+        (lambda k: k.generator(lambda x: np.log(x - 0.09), 0.09), "is nan"),
+        (lambda k: k.generator(0.09, np.log), "function first"),
+        (lambda k: k.bands("sigma"), "must be one of"),
+        (lambda k: k.bands("generator"), "with f"),
+        (lambda k: k.bands("drift", alpha=95), "between 0 and 1"),
+        (lambda k: KernelDiffusion(PATH, bandwidth=0), "positive number"),
+        (lambda k: KernelDiffusion(PATH, bandwidth="cv"), "positive number"),
+        (lambda k: KernelDiffusion(PATH[:5]), "at least 10"),
+    ],
+)
+def test_mistakes_are_named(kernel, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(kernel)
+
+
+def test_the_summary_reports_the_curves_and_pickles(kernel):
+    text = str(pickle.loads(pickle.dumps(kernel)))
+    assert f"{kernel.volatility(np.median(START)):#.4g}" in text
+    assert "long steps" not in text
+    coarse = ornstein_uhlenbeck(np.random.default_rng(4), 50.0)
+    assert "long steps" in " ".join(KernelDiffusion(coarse).fit().summary().notes)
+
+
+def test_the_plot_draws_a_model_over_the_estimates(kernel):
+    model = SimpleNamespace(drift=lambda x: 0.6 * (0.09 - x), volatility=np.sqrt)
+    figure = kernel.plot(model)
+    estimate, overlay = figure.axes[1].lines
+    states = estimate.get_xdata()
+    np.testing.assert_allclose(estimate.get_ydata(), kernel.volatility(states))
+    np.testing.assert_allclose(overlay.get_ydata(), np.sqrt(states))
+    pyplot.close(figure)
+    with pytest.raises(TypeError, match="Pass the result"):
+        kernel.plot("CIR")
+
+
+def test_the_default_grid_reaches_the_data_of_a_pegged_rate():
+    pegged = np.append(PATH[:200], PATH[199] + 1e-9 * PATH)
+    assert KernelDiffusion(pegged).fit().bands("drift")["estimate"].notna().any()
