@@ -69,7 +69,7 @@ def stale_quotes(values: FloatArray, repeats: BoolArray) -> BoolArray | None:
     runs = np.diff(moves, prepend=-1, append=len(sizes)) - 1
     coarseness = _share_nearby(single)
     stale = runs * np.log(coarseness) < math.log(_FALSE_ALARM / len(sizes))
-    if _too_many_runs(runs, single, values[moves]):
+    if _too_many_runs(runs, single, values[moves]) and _commonest(runs, sizes[moves]):
         stale |= coarseness < 0.5
     else:
         stale &= ~_in_quiet_spell(runs, single)
@@ -132,3 +132,14 @@ def _too_many_runs(runs: IntArray, single: BoolArray, levels: FloatArray) -> boo
     if repeats >= 4 and len(np.unique(levels)) == len(levels):
         ticks = 0
     return bool(repeats > ticks + 3 * math.sqrt(ticks + 1))
+
+
+def _commonest(runs: IntArray, sizes: FloatArray) -> bool:
+    """Whether repeats are clearly commoner than moves of any one size.
+
+    Dealers favour round numbers, which makes repeats common along with moves of
+    five or ten ticks, while single ticks stay rare.
+    """
+    classes = np.rint(1e4 * np.log(sizes / sizes.min())).astype(np.intp)
+    rival = int(np.bincount(classes).max())
+    return bool(runs.sum() > rival + 1.5 * math.sqrt(rival))

@@ -23,7 +23,8 @@ def grid_tick(values: FloatArray) -> float:
     slack = 0.02 if len(gaps) >= 10 or 2 * len(gaps) < len(values) else 1e-6
     smallest, resolution = gaps.min(), 8 * np.spacing(np.abs(values).max())
     near = gaps[gaps < 10.5 * smallest]
-    for parts in range(1, 11 if len(gaps) < _BLOCK else 2):
+    # Sparse quotes may never come within one tick of each other.
+    for parts in range(1, 11 if len(gaps) <= 4 * _BLOCK else 2):
         tick = near.sum() / np.rint(near * (parts / smallest)).sum()
         multiples = gaps / tick
         if tick > resolution and np.abs(multiples - np.rint(multiples)).max() < slack:

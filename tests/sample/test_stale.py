@@ -107,3 +107,11 @@ def test_ticks_in_single_precision_and_none_without_a_grid(walk):
     for count in (4, 12, 100, 3000):
         assert as_sample(walk(count)).tick == 0.0
     assert as_sample(1e12 + walk(3000) / 100).nobs == 2999
+
+
+def test_quotes_that_favour_round_numbers_are_not_stale(walk):
+    for seed in range(10):
+        levels = walk(3000, seed)
+        is_round = np.random.default_rng(seed + 10).random(3000) < 0.7
+        quotes = np.where(is_round, rounded(levels, 0.1), rounded(levels, 0.01))
+        assert as_sample(quotes).dropped.empty
