@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from eigenmef._types import BoolArray, FloatArray, IntArray
-from eigenmef.sample.ticks import NOISE, single_tick_moves
+from eigenmef.sample.ticks import noise_floor, single_tick_moves
 
 # The chance, per series, at which honest repeats are taken for filled ones.
 _FALSE_ALARM = 1e-4
@@ -63,7 +63,7 @@ def stale_quotes(values: FloatArray, repeats: BoolArray) -> BoolArray | None:
     if _plainly_rounding(values, repeats):
         return None
     sizes = np.abs(np.diff(values))
-    moves = np.flatnonzero(sizes > NOISE * sizes.max())
+    moves = np.flatnonzero(sizes > noise_floor(values))
     single = single_tick_moves(sizes[moves])
     # Run k of repeats lies before move k; the last one ends the series.
     runs = np.diff(moves, prepend=-1, append=len(sizes)) - 1

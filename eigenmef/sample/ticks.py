@@ -4,9 +4,17 @@ import numpy as np
 
 from eigenmef._types import BoolArray, FloatArray
 
-# A move this small beside the largest is arithmetic's noise, as in 0.1 + 0.2 - 0.3.
-NOISE = 1e-7
 _BLOCK = 256
+
+
+def noise_floor(values: FloatArray) -> float:
+    """The size below which a move is arithmetic's noise, as in 0.1 + 0.2 - 0.3."""
+    stride = len(values) // 5000 | 1
+    sizes = np.abs(values[1::stride] - values[:-1:stride])
+    sizes = np.sort(sizes[sizes > 0])
+    # Beside a large move, but not the largest: those may be jumps or bad quotes.
+    large = sizes[: max(len(sizes) - len(sizes) // 20 - 2, 1)]
+    return 1e-7 * float(large.max(initial=0.0))
 
 
 def grid_tick(values: FloatArray) -> float:
@@ -16,7 +24,7 @@ def grid_tick(values: FloatArray) -> float:
     if len(head) < len(values) and np.ptp(head) > 0 and not grid_tick(head):
         return 0.0
     gaps = np.diff(np.sort(values))
-    gaps = gaps[gaps > NOISE * gaps.max(initial=0.0)]
+    gaps = gaps[gaps > noise_floor(values)]
     if not len(gaps):
         return 0.0
     # Single precision blurs a grid; a few distinct values fit a blurred one by chance.
@@ -26,7 +34,7 @@ def grid_tick(values: FloatArray) -> float:
     # Sparse quotes may never come within one tick of each other.
     for parts in range(1, 11 if len(gaps) <= 4 * _BLOCK else 2):
         tick = near.sum() / np.rint(near * (parts / smallest)).sum()
-        multiples = gaps / tick
+        multiples = gaps[gaps < 1e6 * smallest] / tick
         if tick > resolution and np.abs(multiples - np.rint(multiples)).max() < slack:
             return float(f"{tick:.10g}")
     return 0.0
@@ -74,7 +82,7 @@ def _tied_least(sizes: FloatArray, reach: int = 4) -> BoolArray:
 def local_ticks(values: FloatArray, finest: float) -> FloatArray:
     """The tick around each transition: its era's common move, or else ``finest``."""
     sizes = np.abs(np.diff(values))
-    moved = sizes > NOISE * sizes.max()
+    moved = sizes > noise_floor(values)
     if moved.all() or not moved.any():
         return np.full(len(sizes), finest)
     _, common = block_ticks(sizes[moved])

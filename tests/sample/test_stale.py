@@ -115,3 +115,20 @@ def test_quotes_that_favour_round_numbers_are_not_stale(walk):
         is_round = np.random.default_rng(seed + 10).random(3000) < 0.7
         quotes = np.where(is_round, rounded(levels, 0.1), rounded(levels, 0.01))
         assert as_sample(quotes).dropped.empty
+
+
+@pytest.mark.parametrize("count", [40, 3000])
+@pytest.mark.parametrize("tick", [0, 0.25])
+@pytest.mark.parametrize("rows", [slice(20, 21), slice(20, None)])
+def test_a_huge_jump_is_not_the_tick(rows, tick, count, walk):
+    levels = rounded(walk(count), tick)
+    levels[rows] += 1e9
+    sample = as_sample(levels)
+    assert (sample.tick, sample.nobs) == (tick, count - 1)
+    assert sample.local_tick.max() < 1
+
+
+def test_a_spread_of_two_quotes_keeps_its_tick(walk):
+    first = (walk(3000) / 5).round(2)
+    sample = as_sample((first + (walk(3000, 1) / 200).round(2)) - first)
+    assert (sample.tick, sample.nobs) == (pytest.approx(0.01), 2999)
