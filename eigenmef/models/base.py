@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from eigenmef._types import FloatArray, Floats
+from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.coordinates import IDENTITY, Coordinate
 from eigenmef.models.pearson import Pearson
@@ -72,6 +72,8 @@ class Model(ABC):
     equation: str = "dX = b(X) dt + eps sigma(X) dW"
     #: The variable ``Z`` that ``structure`` describes.
     coordinate: Coordinate = IDENTITY
+    #: Whether an exact law holds a path that reaches the floor, or reflects it.
+    absorbing: bool = False
 
     @abstractmethod
     def drift(self, *args: Any, **kwargs: Any) -> Floats:
@@ -132,6 +134,10 @@ class Model(ABC):
     def pearson(self, point: Floats) -> Pearson | None:
         return self.structure(*self.pick(argument_names(self.structure), point))
 
+    def reduction(self, point: Floats) -> tuple[Coordinate, Pearson | None]:
+        """A coordinate, which may depend on ``point``, and the diffusion it follows."""
+        return self.coordinate, self.pearson(point)
+
     def violations(self, point: Floats) -> list[str]:
         """The conditions on the parameters that fail at ``point``."""
         held = self.conditions(*self.pick(argument_names(self.conditions), point))
@@ -173,6 +179,51 @@ class Model(ABC):
         if failed := self.violations(point):
             raise ModelError(f"{self.name} needs {' and '.join(failed)}, got {values}.")
         return point
+
+    def simulate(
+        self,
+        params: Params,
+        *,
+        x0: float,
+        nobs: int,
+        dt: float | Sequence[float] | FloatArray,
+        eps: float | None = None,
+        paths: int | None = None,
+        rng: Seed = None,
+    ) -> Any:
+        """Simulate, from the exact law where it is known and else by sub-steps.
+
+        Parameters
+        ----------
+        params : dict, Series or sequence
+            The parameters, such as ``fit.params``. It may hold ``eps``.
+        x0 : float
+            The state at time 0.
+        nobs : int
+            The number of steps.
+        dt : float or array_like
+            The length of every step, or of each.
+        eps : float, optional
+            The noise level. It overrides the one in ``params``.
+        paths : int, optional
+            The number of paths.
+        rng : int or numpy.random.Generator, optional
+            The seed or source of the random numbers.
+
+        Returns
+        -------
+        Series or DataFrame
+            ``nobs + 1`` rows indexed by time; with ``paths``, a column a path.
+
+        Examples
+        --------
+        >>> from eigenmef.models import Tan
+        >>> Tan().simulate([2.0], eps=0.05, x0=0.5, nobs=10, dt=0.1, paths=3).shape
+        (11, 3)
+        """
+        from eigenmef.models.simulation import simulate
+
+        return simulate(self, self.point(params, eps), x0, nobs, dt, paths, rng)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.equation}>"

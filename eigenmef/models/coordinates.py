@@ -55,3 +55,14 @@ SQUARE = Coordinate("SQUARE", np.square, np.sqrt, lambda x: 2 * x, lambda x: 2)
 SINE = Coordinate("SINE", np.sin, np.arcsin, np.cos, lambda x: -np.sin(x))
 
 COORDINATES = (IDENTITY, LOG, RECIPROCAL, SQUARE, SINE)
+
+
+def power(exponent: float) -> Coordinate:
+    """``x**exponent``, for a law whose coordinate depends on its parameters."""
+    return Coordinate(
+        "power",
+        lambda x: x**exponent,
+        lambda z: z ** (1 / exponent),
+        lambda x: exponent * x ** (exponent - 1),
+        lambda x: exponent * (exponent - 1) * x ** (exponent - 2),
+    )

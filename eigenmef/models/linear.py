@@ -9,6 +9,7 @@ import numpy as np
 from eigenmef._types import Floats
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Model, as_number
+from eigenmef.models.coordinates import IDENTITY, Coordinate, power
 from eigenmef.models.pearson import Pearson
 
 POSITIVE = (0.0, math.inf)
@@ -226,12 +227,21 @@ class CEV(Model):
 
     support = POSITIVE
     equation = "dX = mu X dt + eps X^gamma dW"
+    absorbing = True
 
     def drift(self, x: Floats, mu: float) -> Floats:
         return mu * x
 
     def volatility(self, x: Floats, gamma: float) -> Floats:
         return x**gamma
+
+    def reduction(self, point: Floats) -> tuple[Coordinate, Pearson]:
+        mu, gamma, eps = point
+        p = 2 * (1 - gamma)
+        if abs(p) < 1e-8:
+            return IDENTITY, Pearson(-mu, c2=eps**2)
+        push = p * (p - 1) * eps**2 / 2
+        return power(p), Pearson(-p * mu, push=push, c1=(p * eps) ** 2)
 
 
 class GeometricBrownianMotion(Model):

@@ -1,0 +1,79 @@
+"""The noncentral chi-square law, accurate however large its parameters.
+
+Each function takes ``excess``, the value less its mean, from the caller, who can
+form it without the cancellation that a small noise would cause here.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+from scipy.special import chndtr, gammaln, hyp0f1, ndtri
+
+from eigenmef._types import FloatArray, Floats
+
+#: Debye's polynomials u[k](p) / p**k, in p**2, for the Bessel function I.
+_DEBYE = (
+    np.array([3, -5]) / 24,
+    np.array([81, -462, 385]) / 1152,
+    np.array([30375, -369603, 765765, -425425]) / 414720,
+)
+# From these sizes on, the expansions are good to 1e-10 and to 1e-6.
+_DEBYE_SIZE, _SADDLEPOINT_SIZE = 200, 4000
+
+
+def log_density(
+    value: FloatArray, dof: float, centre: FloatArray, excess: FloatArray
+) -> FloatArray:
+    """The log density at ``value``; ``centre`` is the noncentrality."""
+    order = dof / 2 - 1
+    size = np.sqrt(order**2 + value * centre)
+    tilt = (excess + 2) / (centre + order + size)
+    log_ratio = _log_ratio(tilt, value / (order + size))
+    inverse = 1 / size
+    share = (order * inverse) ** 2
+    series: Floats = 0.0
+    for coefficients in reversed(_DEBYE):
+        series = (series + polyval(share, coefficients)) * inverse
+    result = np.log((1 + series) * np.sqrt(inverse / (8 * math.pi)))
+    result -= centre * tilt**2 / 2 + order * (tilt - log_ratio)
+    if (small := size < _DEBYE_SIZE).any():
+        half, mixing = value[small] / 2, centre[small] / 2
+        gamma = order * np.log(half) - half - gammaln(dof / 2)
+        result[small] = gamma - mixing + np.log(hyp0f1(dof / 2, half * mixing) / 2)
+    return result
+
+
+def normal_score(
+    value: FloatArray, dof: float, centre: FloatArray, excess: FloatArray
+) -> FloatArray:
+    """The normal quantile of the distribution function at ``value``.
+
+    Barndorff-Nielsen's saddlepoint formula serves where the series is slow, and in
+    tails too far for a probability to hold.
+    """
+    size = np.sqrt(dof**2 / 4 + value * centre)
+    tilt = excess / (centre + dof / 2 + size)
+    tilt[tilt == 0] = 1e-100
+    ratio = value / (dof / 2 + size)
+    square = (tilt - _log_ratio(tilt, ratio)) / tilt**2
+    cubic = (0.5 - square) / tilt
+    flat = np.abs(tilt) < 1e-3
+    cubic[flat] = polyval(tilt[flat], [1 / 3, -1 / 4, 1 / 5, -1 / 6])
+    square[flat] = 0.5 - (tilt * cubic)[flat]
+    spread = centre + dof * square
+    root = tilt * np.sqrt(spread)
+    skew = _log_ratio(tilt * (centre + dof * cubic) / spread, size / spread)
+    score = root + skew / (2 * root)
+    series = (size < _SADDLEPOINT_SIZE) & (np.abs(root) < 6.5)
+    chance = chndtr(value[series], dof, centre[series])
+    score[series] = np.where(chance * (1 - chance) > 0, ndtri(chance), score[series])
+    return score
+
+
+def _log_ratio(tilt: FloatArray, ratio: FloatArray) -> FloatArray:
+    """The log of ``ratio = 1 + tilt``, from whichever holds more digits."""
+    result = np.log1p(tilt)
+    return np.log(ratio, out=result, where=tilt < -0.5)

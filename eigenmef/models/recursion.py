@@ -1,0 +1,89 @@
+"""Runs a recursion in time with no numpy call for each step of a long path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import dtbsv
+
+from eigenmef._types import FloatArray, Floats
+
+#: Maps states, and the rows of the inputs that drive them, to the next states.
+Transition = Callable[[FloatArray, int | slice], FloatArray]
+
+#: From this many paths on, a numpy call for each step costs little beside its work.
+MANY_PATHS = 64
+_MIN_WINDOW, _MAX_WINDOW = 64, 4096
+
+
+def solve_linear(slopes: Floats, path: FloatArray) -> None:
+    """Add ``slopes[k] * path[k]`` to ``path[k + 1]``, for each ``k`` in turn."""
+    steps, width = len(path) - 1, path.shape[1]
+    slopes = np.broadcast_to(slopes, (steps, width))
+    if width >= MANY_PATHS:
+        for slope, before, after in zip(slopes, path, path[1:], strict=False):
+            after += slope * before
+        return
+    # The columns, end to end, are one bidiagonal system.
+    bands = np.zeros((width, steps + 1, 2))
+    np.negative(slopes.T, out=bands[:, :-1, 1])
+    solved = dtbsv(1, bands.reshape(-1, 2).T, path.T.ravel(), lower=1, diag=1)
+    path[:] = solved.reshape(width, -1).T
+
+
+def solve_nonlinear(
+    transition: Transition,
+    path: FloatArray,
+    bounds: tuple[float, float],
+    tolerance: float,
+) -> None:
+    """Fill ``path[k + 1] = transition(path[k], k)`` from ``path[0]``.
+
+    A few paths are solved for many steps at once, by the secant method on a window
+    that slides past the steps that hold to ``tolerance`` times their typical move.
+    It gains a step or more each round. After a NaN the rest is undefined.
+    """
+    steps, width = len(path) - 1, path.shape[1]
+    if width >= MANY_PATHS:
+        for k in range(steps):
+            path[k + 1] = transition(path[k], k)
+        return
+    tried, reached = np.full((2, steps, width), np.nan)
+    slopes = np.ones((steps, width))
+    done, stop, pace = 0, 0, _MAX_WINDOW / 16 / width
+    while done < steps and np.isfinite(path[done]).all():
+        window = min(max(8 * pace, _MIN_WINDOW), _MAX_WINDOW / width)
+        guessed, stop = stop, min(max(done + int(window), stop), steps)
+        path[guessed + 1 : stop + 1] = path[guessed]
+        rows = slice(done, stop)
+        states, following = path[rows], path[done + 1 : stop + 1]
+        image = transition(states, rows)
+
+        secant = (image - reached[rows]) / (states - tried[rows])
+        np.copyto(slopes[rows], secant, where=np.abs(secant) < 4)
+        tried[rows], reached[rows] = states, image
+        change = np.vstack([np.zeros(width), image - following])
+        allowed = tolerance * np.abs(image - states) + 1e-15 * np.abs(image)
+        holds = (np.abs(change[1:]) <= allowed).all(axis=1)
+        holds[-1] = False
+        gained = int(holds.argmin()) + 1
+
+        following[gained - 1] = image[gained - 1]
+        change = change[gained:]
+        solve_linear(slopes[done + gained : stop], change)
+        _nudge(following[gained:], change[1:], following[gained - 1], bounds)
+        done, pace = done + gained, 0.8 * pace + 0.2 * gained
+    path[done + 1 :] = np.nan
+
+
+def _nudge(
+    guess: FloatArray,
+    change: FloatArray,
+    known: FloatArray,
+    bounds: tuple[float, float],
+) -> None:
+    """Move the guesses, but only part of the way to a bound, and never to a NaN."""
+    low, high = (guess + 0.9 * (bound - guess) for bound in bounds)
+    guess[:] = np.minimum(np.maximum(guess + change, low), high)
+    np.copyto(guess, known, where=~np.isfinite(guess))

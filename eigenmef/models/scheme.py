@@ -1,0 +1,173 @@
+"""One step of weak order 2 for any diffusion, which stays in the state space.
+
+The step is ``move + sd * Z + bend * (Z**2 - 1)`` for a normal ``Z``. Its first
+three cumulants come from the drift and the variance at three states, with the
+drift's linear part integrated exactly. So it asks for no derivative, is stable
+however stiff the drift, and has the exact mean wherever the drift is linear.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv, ndtr
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.exceptions import ModelError
+from eigenmef.models.base import Model
+
+MAX_SUBSTEPS = 4096
+#: A sub-step's allowed error in its first three moments, in standard deviations.
+_TOLERANCES = np.array([[2e-4], [2e-3], [1e-2]])
+_TINY = 1e-150
+_SIDES = np.array([-1.0, 0.0, 1.0])
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
+_WEIGHTS /= _WEIGHTS.sum()
+
+
+class Step(NamedTuple):
+    """The law of a step. ``growth`` is the slope of its mean in its start."""
+
+    move: FloatArray
+    variance: FloatArray
+    bend: FloatArray
+    growth: FloatArray
+
+    def raw_moments(self, shift: Floats) -> FloatArray:
+        """The first three moments of the step plus ``shift``."""
+        mean, variance = self.move + shift, self.variance
+        third = self.bend * (6 * variance - 4 * self.bend**2)
+        return np.array(
+            [mean, mean**2 + variance, mean * (mean**2 + 3 * variance) + third]
+        )
+
+
+def inner_bounds(support: tuple[float, float]) -> tuple[float, float]:
+    """The states nearest to the ends of the open ``support`` that a path may take."""
+    low, high = (
+        end + inward * max(4 * math.ulp(end), _TINY) if math.isfinite(end) else end
+        for end, inward in zip(support, (1, -1), strict=True)
+    )
+    return low, high
+
+
+class Scheme:
+    """Steps ``model`` at ``point``. A step that fails is NaN, so silence numpy."""
+
+    def __init__(self, model: Model, point: FloatArray) -> None:
+        self.model, self.point = model, point
+        self.bounds = inner_bounds(model.support)
+        self._ends = [end for end in model.support if math.isfinite(end)]
+
+    def advance(self, x: FloatArray, time: Floats, noise: Floats) -> FloatArray:
+        return self.draw(x, self.step(x, time), noise)
+
+    def step(self, x: FloatArray, time: Floats) -> Step:
+        drift, sigma = self._coefficients(x)
+        half_variance = self.point[-1] ** 2 / 2 * time
+        # At this reach the mean of the two sides is the mean over the step.
+        reach = np.sqrt(half_variance * sigma**2 + (drift * time) ** 2 / 3)
+        reach += 1e-15 * np.abs(x)
+        for end in self._ends:
+            reach = np.minimum(reach, 0.75 * np.abs(x - end))
+        sides = np.empty((2, *reach.shape))
+        np.subtract(x, reach, out=sides[0])
+        np.add(x, reach, out=sides[1])
+        width = sides[1] - sides[0]
+        drifts, sigmas = self._coefficients(sides)
+        rates = sigmas * sigmas
+        rate_slope = (rates[1] - rates[0]) / width
+
+        exponent = (drifts[1] - drifts[0]) / width * time + _TINY
+        growth = np.expm1(exponent)
+        shrink = growth / exponent
+        move = (drifts[0] + drifts[1]) * shrink * (time / 2)
+        shrink *= half_variance
+        rate = np.abs(rates[0] + rates[1] + rate_slope * move)
+        variance = rate * shrink * (1 + growth / 2)
+        move[(exponent > 1) | ~(sigma > 0)] = np.nan
+        return Step(move, variance, rate_slope * shrink / 2, growth + 1)
+
+    def draw(self, x: FloatArray, step: Step, noise: Floats) -> FloatArray:
+        """The states that standard normal ``noise`` leads to."""
+        mean = x + step.move
+        sd = np.sqrt(np.maximum(step.variance - 2 * step.bend**2, 0))
+        result = mean - step.bend + noise * (sd + step.bend * noise)
+        for end in self._ends:
+            gap = mean - end
+            if (near := 4 * step.variance > gap * gap).any():
+                # Where the noise dies out at the end, a reflection would add drift.
+                near &= (step.bend * gap > 0) & (np.abs(step.bend) > 1e-3 * np.abs(gap))
+                scale = step.variance[near] / gap[near]
+                chance = ndtr(np.broadcast_to(noise, near.shape)[near])
+                shape = np.maximum(gap[near] / scale, 1e-12)
+                result[near] = end + scale * gammaincinv(shape, chance)
+        return self._reflect(result) if self._ends else result
+
+    def count_substeps(self, states: FloatArray, time: float) -> int:
+        """How many sub-steps make ``time`` accurate from most of the ``states``."""
+        tails = self.advance(np.tile(states, (2, 1)), time, np.array([[-1.5], [1.5]]))
+        states = np.append(states, tails[np.isfinite(tails)])
+        count = 1
+        while (excess := self._excess_error(states, time / count)) > 1:
+            if count == MAX_SUBSTEPS:
+                if excess > 100:
+                    raise self.failure(states, time)
+                break
+            count = min(math.ceil(1.1 * count * min(excess**0.4, 8)), MAX_SUBSTEPS)
+        return count
+
+    def failure(self, states: FloatArray, time: float) -> ModelError:
+        """Why no step of length ``time`` can be taken from one of the ``states``."""
+        name, short = self.model.name, time / MAX_SUBSTEPS
+        errors = np.nan_to_num(self._errors(states, short), nan=np.inf)
+        x = states[[errors.argmax()]]
+        sigma = self._coefficients(x)[1]
+        reach = 2 * self.point[-1] * np.nan_to_num(sigma) * math.sqrt(time)
+        for state in np.clip(x + reach * _SIDES[[1, 0, 2]], *self.bounds):
+            (drift,), (sigma,) = self._coefficients(np.array([state]))
+            if abs(x[0]) < 1e30 and (np.isnan(drift) or not sigma > 0):
+                return ModelError(
+                    f"{name} needs a drift that is a number and a positive "
+                    f"volatility, but at x = {state:.6g} they are {drift:.6g} and "
+                    f"{sigma:.6g}. Correct them, or give a support that leaves x out."
+                )
+        return ModelError(
+            f"{name} explodes near x = {x[0]:.6g}, or moves too fast there for "
+            f"{MAX_SUBSTEPS} sub-steps in a step of {time:.6g}. Check the signs of "
+            "the parameters, or take a shorter step or horizon."
+        )
+
+    def _coefficients(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        drift, sigma = self.model.b(x, self.point), self.model.sigma(x, self.point)
+        return _filled(drift, x), _filled(sigma, x)
+
+    def _reflect(self, x: FloatArray) -> FloatArray:
+        low, high = self.bounds
+        if not low <= x.min() <= x.max() <= high:
+            x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
+            return x.clip(low, high)
+        return x
+
+    def _excess_error(self, states: FloatArray, time: float) -> float:
+        errors = np.sort(self._errors(states, time))
+        worst = errors[int(0.9 * len(errors))]
+        return math.inf if math.isnan(worst) else worst
+
+    def _errors(self, x: FloatArray, time: float) -> FloatArray:
+        """The gap between one step and two half steps, over the tolerance."""
+        whole = self.step(x, time)
+        halfway = self.advance(np.tile(x, (4, 1)), time / 2, _NODES[:, None])
+        second = self.step(halfway, time / 2)
+        halves = _WEIGHTS @ second.raw_moments(halfway - x - whole.move)
+        gaps = np.abs(halves - whole.raw_moments(-whole.move))
+        # Rounding, and a hair of the move, bound what a tiny noise may ask for.
+        scale = np.sqrt(whole.variance) + 1e-5 * np.abs(whole.move) + 1e-11 * np.abs(x)
+        powers = np.maximum(scale, 1e-100) ** np.array([[1], [2], [3]])
+        return (gaps / powers / _TOLERANCES).max(axis=0)
+
+
+def _filled(values: Floats, x: FloatArray) -> FloatArray:
+    return values if np.ndim(values) else np.full(x.shape, values)

@@ -1,0 +1,217 @@
+"""Paths of a model: from its exact law where that is known, else by sub-steps."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import FloatArray, Floats, Seed
+from eigenmef.exceptions import ModelError
+from eigenmef.models.base import Model, as_number
+from eigenmef.models.coordinates import IDENTITY
+from eigenmef.models.laws import ExactLaw, exact_law
+from eigenmef.models.recursion import MANY_PATHS, solve_nonlinear
+from eigenmef.models.scheme import MAX_SUBSTEPS, Scheme, inner_bounds
+
+#: The most values that one call may return, which take 2 GB.
+MAX_VALUES = 250_000_000
+#: Values worked on at once, so that they stay in the cache.
+_BLOCK = 32_768
+_PROBES = 64
+
+
+def simulate(
+    model: Model,
+    point: FloatArray,
+    x0: float,
+    nobs: int,
+    dt: Floats,
+    paths: int | None,
+    rng: Seed,
+) -> Any:
+    """Check a user's request, and label the paths by time."""
+    nobs = as_count("nobs", nobs)
+    width = 1 if paths is None else as_count("paths", paths)
+    steps = _checked_steps(dt, nobs)
+    values = simulate_paths(model, point, x0, steps, nobs, width, rng)
+    if np.ndim(steps):
+        times = np.append(0, np.cumsum(steps))
+    else:
+        times = np.arange(nobs + 1.0)
+        times *= steps
+    index = pd.Index(times, name="time", copy=False)
+    if paths is None:
+        return pd.Series(values[:, 0], index, name=model.name, copy=False)
+    return pd.DataFrame(values, index, pd.RangeIndex(width, name="path"), copy=False)
+
+
+def simulate_paths(
+    model: Model,
+    point: FloatArray,
+    x0: float,
+    steps: Floats,
+    nobs: int,
+    paths: int,
+    rng: Seed,
+) -> FloatArray:
+    """Paths from ``x0``, shaped ``(nobs + 1, paths)``; ``steps`` may be an array."""
+    x0 = as_state(model, x0)
+    generator = _fast_generator(rng)
+    values = _allocate(nobs + 1, paths)
+    values[0] = x0
+    with np.errstate(all="ignore"):
+        if law := exact_law(model, point):
+            _fill_exactly(model, law, values, steps, generator)
+        else:
+            _fill_by_substeps(Scheme(model, point), values, steps, generator)
+    return values
+
+
+def as_count(name: str, value: Any) -> int:
+    """``value`` as a positive integer, or an error that names it."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = 0
+    if count < 1:
+        raise ModelError(f"{name} must be a positive integer, got {value!r}.")
+    return count
+
+
+def as_state(model: Model, x0: Any) -> float:
+    """``x0`` as a float in the model's state space."""
+    state = as_number("x0", x0)
+    low, high = model.support
+    if not low < state < high:
+        raise ModelError(
+            f"x0 must lie in {model.name}'s state space ({low:g}, {high:g}), "
+            f"got {state:g}."
+        )
+    return state
+
+
+def _checked_steps(dt: Any, nobs: int) -> Floats:
+    if np.ndim(dt) == 0:
+        return as_number("dt", dt, positive=True)
+    steps = np.asarray(dt)
+    if steps.shape != (nobs,) or steps.dtype.kind not in "fiu":
+        raise ModelError(
+            f"dt must be one number, or {nobs} numbers for nobs={nobs}, got an array "
+            f"of {steps.dtype} with shape {steps.shape}."
+        )
+    for extreme in steps.min(), steps.max():
+        as_number("Each dt", extreme.item(), positive=True)
+    return steps.astype(float)
+
+
+def _fast_generator(rng: Seed) -> np.random.Generator:
+    """A stream seeded from ``rng``, of numpy's quickest kind."""
+    try:
+        seed = np.random.default_rng(rng).integers(2**63, size=4)
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"rng must be a seed of 0 or more, a numpy Generator or None, got {rng!r}."
+        ) from error
+    return np.random.Generator(np.random.SFC64(seed))
+
+
+def _allocate(rows: int, paths: int) -> FloatArray:
+    request = f"{paths:,} paths of {rows:,} rows are {rows * paths:,} values"
+    cure = "Lower nobs or paths, or simulate in batches."
+    if rows * paths > MAX_VALUES:
+        raise ModelError(f"{request}; the limit is {MAX_VALUES:,}. {cure}")
+    try:
+        return np.empty((rows, paths))
+    except MemoryError:
+        raise ModelError(f"{request}, more than memory can hold. {cure}") from None
+
+
+def _rows(steps: Floats, first: int, stop: int) -> Floats:
+    return steps[first:stop, None] if np.ndim(steps) else steps
+
+
+def _fill_exactly(
+    model: Model,
+    law: ExactLaw,
+    values: FloatArray,
+    steps: Floats,
+    rng: np.random.Generator,
+) -> None:
+    x0, length = values[0, 0], max(_BLOCK // values.shape[1], 1)
+    bounds = inner_bounds(model.support)
+    state = law.coordinate.value(values[0])
+    for first in range(0, len(values) - 1, length):
+        block = values[first : first + length + 1]
+        last, block[0] = block[0].copy(), state
+        law.inner.fill(block, _rows(steps, first, first + length), rng)
+        state, block[0], new = block[-1].copy(), last, block[1:]
+        if law.coordinate is not IDENTITY:
+            new[:] = law.coordinate.inverse(new)
+        lowest, highest = new.min(), new.max()
+        if not np.isfinite([lowest, highest]).all():
+            row = first + 1 + np.isfinite(new).all(axis=1).argmin()
+            raise ModelError(
+                f"{model.name} explodes: from x0 = {x0:g} it overflows at step {row}. "
+                "Check the signs of the parameters, or take a shorter horizon."
+            )
+        if lowest < bounds[0]:
+            new.clip(*bounds, out=new)
+
+
+def _fill_by_substeps(
+    scheme: Scheme, values: FloatArray, steps: Floats, rng: np.random.Generator
+) -> None:
+    """Each block's sub-steps are set by the past alone, so they bias nothing."""
+    nobs, width = len(values) - 1, values.shape[1]
+    first, length = 0, 1 if width >= MANY_PATHS else 16
+    while first < nobs:
+        past = values[first // 2 : first + 1].ravel()
+        probes = past[:: len(past) // _PROBES | 1] if first else past[:1]
+        longest = float(np.max(_rows(steps, first, first + length)))
+        count = scheme.count_substeps(probes, longest)
+        length = min(length, max(4 * _BLOCK // (count * width), 1))
+        block = values[first : first + length + 1]
+        _fill_block(scheme, block, _rows(steps, first, first + length), count, rng)
+        first, length = first + length, 8 * length
+
+
+def _fill_block(
+    scheme: Scheme,
+    block: FloatArray,
+    steps: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> None:
+    """Fill the rows after the first; a step that fails is retried more finely."""
+    for _ in range(3):
+        fine = _run_substeps(scheme, block[0], len(block) - 1, steps, count, rng)
+        if np.isfinite(fine[-1]).all():
+            block[1:] = fine[count::count]
+            return
+        count = min(4 * count, MAX_SUBSTEPS)
+    last = np.isfinite(fine).all(axis=1).argmin() - 1
+    raise scheme.failure(fine[last][~np.isfinite(fine[last + 1])], np.max(steps))
+
+
+def _run_substeps(
+    scheme: Scheme,
+    start: FloatArray,
+    nobs: int,
+    steps: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> FloatArray:
+    noise = rng.standard_normal((nobs * count, len(start)))
+    times = np.repeat(steps, count, axis=0) / count if np.ndim(steps) else None
+
+    def transition(x: FloatArray, rows: int | slice) -> FloatArray:
+        time = steps / count if times is None else times[rows]
+        return scheme.advance(x, time, noise[rows])
+
+    fine = np.empty((len(noise) + 1, len(start)))
+    fine[0] = start
+    solve_nonlinear(transition, fine, scheme.bounds, tolerance=1e-5)
+    return fine
