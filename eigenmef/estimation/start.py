@@ -12,7 +12,7 @@ from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.root import noiseless
 from eigenmef.exceptions import ModelError
 
-_BINS = 64
+_BINS, _POOLS = 64, 24
 _MOST_ROWS = 2**20
 
 Curve = Callable[[FloatArray], FloatArray]
@@ -98,11 +98,16 @@ def _fit_noise(
     squares: FloatArray,
 ) -> FloatArray:
     """Fit ``log sigma`` to the bins' spread, up to a constant if ``eps`` is free."""
-    states, variances, weights = _bin_means(bins, 1.0, x, squares)
+    # The log of a few squares is biased, so thin bins are pooled.
+    counts = np.bincount(bins)
+    pools = ((counts.cumsum() - counts / 2) * min(_POOLS / len(x), 1 / 3)).astype(np.intp)
+    states, variances, weights = _bin_means(pools[bins], 1.0, x, squares)
     moving = variances > 0
     if not moving.any():
         raise noiseless()
-    states, weights = states[moving], weights[moving]
+    # The extremes weigh nothing, but the volatility must exist there.
+    states = np.append(states[moving], (x.min(), x.max()))
+    weights, variances = np.append(weights[moving], (0, 0)), np.append(variances[moving], (1, 1))
     share = weights**2 / (weights @ weights) * ("eps" not in problem.known)
 
     def centred(values: Floats) -> FloatArray:
@@ -111,7 +116,7 @@ def _fit_noise(
     def log_sigma(at: FloatArray, trial: FloatArray) -> FloatArray:
         return centred(np.log(problem.model.sigma(at, trial)))
 
-    target = centred(np.log(variances[moving]) / 2 - np.log(point[-1]))
+    target = centred(np.log(variances) / 2 - np.log(point[-1]))
     return _fit_curve(log_sigma, point, unknown, states, target, weights)
 
 
