@@ -26,7 +26,9 @@ def kernel_sums(
     sums = []
     for first in range(0, len(points), ROWS_AT_ONCE):
         gaps = np.subtract.outer(points[first : first + ROWS_AT_ONCE], states)
-        sums.append(np.exp(gaps * gaps * (-0.5 / bandwidth**2)) @ weights)
+        gaps *= gaps
+        gaps *= -0.5 / bandwidth**2
+        sums.append(np.exp(gaps, out=gaps) @ weights)
     return np.concatenate(sums) / (bandwidth * np.sqrt(2 * np.pi))
 
 
