@@ -138,6 +138,10 @@ class Model(ABC):
         """A coordinate, which may depend on ``point``, and the diffusion it follows."""
         return self.coordinate, self.pearson(point)
 
+    def linear_drift(self, point: Floats) -> Pearson | None:
+        """A diffusion with the same conditional mean of ``X``, if one is known."""
+        return self.pearson(point) if self.coordinate is IDENTITY else None
+
     def violations(self, point: Floats) -> list[str]:
         """The conditions on the parameters that fail at ``point``."""
         held = self.conditions(*self.pick(argument_names(self.conditions), point))

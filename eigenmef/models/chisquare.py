@@ -7,21 +7,16 @@ form it without the cancellation that a small noise would cause here.
 from __future__ import annotations
 
 import math
+from functools import cache
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval
+from numpy.polynomial.polynomial import Polynomial, polyval
 from scipy.special import chndtr, gammaln, hyp0f1, ndtri
 
 from eigenmef._types import FloatArray, Floats
 
-#: Debye's polynomials u[k](p) / p**k, in p**2, for the Bessel function I.
-_DEBYE = (
-    np.array([3, -5]) / 24,
-    np.array([81, -462, 385]) / 1152,
-    np.array([30375, -369603, 765765, -425425]) / 414720,
-)
 # From these sizes on, the expansions are good to 1e-10 and to 1e-6.
-_DEBYE_SIZE, _SADDLEPOINT_SIZE = 200, 4000
+_DEBYE_SIZE, _THREE_TERM_SIZE, _SADDLEPOINT_SIZE = 20, 200, 4000
 
 
 def log_density(
@@ -35,7 +30,7 @@ def log_density(
     inverse = 1 / size
     share = (order * inverse) ** 2
     series: Floats = 0.0
-    for coefficients in reversed(_DEBYE):
+    for coefficients in reversed(_debye(3 if size.min() > _THREE_TERM_SIZE else 8)):
         series = (series + polyval(share, coefficients)) * inverse
     result = np.log((1 + series) * np.sqrt(inverse / (8 * math.pi)))
     result -= centre * tilt**2 / 2 + order * (tilt - log_ratio)
@@ -67,7 +62,7 @@ def normal_score(
     root = tilt * np.sqrt(spread)
     skew = _log_ratio(tilt * (centre + dof * cubic) / spread, size / spread)
     score = root + skew / (2 * root)
-    series = (size < _SADDLEPOINT_SIZE) & (np.abs(root) < 6.5)
+    series = (size < _SADDLEPOINT_SIZE) & (score > -30) & (score < 6)
     chance = chndtr(value[series], dof, centre[series])
     score[series] = np.where(chance * (1 - chance) > 0, ndtri(chance), score[series])
     return score
@@ -77,3 +72,14 @@ def _log_ratio(tilt: FloatArray, ratio: FloatArray) -> FloatArray:
     """The log of ``ratio = 1 + tilt``, from whichever holds more digits."""
     result = np.log1p(tilt)
     return np.log(ratio, out=result, where=tilt < -0.5)
+
+
+@cache
+def _debye(terms: int) -> list[FloatArray]:
+    """Debye's polynomials ``u[k](p) / p**k`` for the Bessel function I, in ``p**2``."""
+    p = Polynomial([0, 1])
+    u, coefficients = p**0, []
+    for k in range(1, terms + 1):
+        u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
+        coefficients.append(u.coef[k::2])
+    return coefficients

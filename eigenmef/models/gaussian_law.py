@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,8 @@ def normal_log_density(score: FloatArray, sd: Floats) -> FloatArray:
     return -0.5 * score**2 - np.log(sd * math.sqrt(2 * math.pi))
 
 
-class GaussianLaw(NamedTuple):
+@dataclass(frozen=True)
+class GaussianLaw:
     """Ornstein-Uhlenbeck steps, or Brownian ones at a rate of zero."""
 
     pearson: Pearson

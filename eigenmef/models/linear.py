@@ -235,6 +235,10 @@ class CEV(Model):
     def volatility(self, x: Floats, gamma: float) -> Floats:
         return x**gamma
 
+    def linear_drift(self, point: Floats) -> Pearson | None:
+        # Above gamma = 1 the mean falls short of exp(mu t): X is a local martingale.
+        return Pearson(-point[0]) if point[1] <= 1 else None
+
     def reduction(self, point: Floats) -> tuple[Coordinate, Pearson]:
         mu, gamma, eps = point
         p = 2 * (1 - gamma)

@@ -19,12 +19,13 @@ from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Model
 
 MAX_SUBSTEPS = 4096
-#: A sub-step's allowed error in its first three moments, in standard deviations.
-_TOLERANCES = np.array([[2e-4], [2e-3], [1e-2]])
+#: A sub-step's allowed error in its move, sd and bend, in standard deviations.
+_TOLERANCES = np.array([[2e-4], [1e-3], [2e-3]])
 _TINY = 1e-150
+_PROBES = 64
 _SIDES = np.array([-1.0, 0.0, 1.0])
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
-_WEIGHTS /= _WEIGHTS.sum()
+_NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
+WEIGHTS /= WEIGHTS.sum()
 
 
 class Step(NamedTuple):
@@ -34,14 +35,6 @@ class Step(NamedTuple):
     variance: FloatArray
     bend: FloatArray
     growth: FloatArray
-
-    def raw_moments(self, shift: Floats) -> FloatArray:
-        """The first three moments of the step plus ``shift``."""
-        mean, variance = self.move + shift, self.variance
-        third = self.bend * (6 * variance - 4 * self.bend**2)
-        return np.array(
-            [mean, mean**2 + variance, mean * (mean**2 + 3 * variance) + third]
-        )
 
 
 def inner_bounds(support: tuple[float, float]) -> tuple[float, float]:
@@ -106,16 +99,45 @@ class Scheme:
                 result[near] = end + scale * gammaincinv(shape, chance)
         return self._reflect(result) if self._ends else result
 
-    def count_substeps(self, states: FloatArray, time: float) -> int:
-        """How many sub-steps make ``time`` accurate from most of the ``states``."""
-        tails = self.advance(np.tile(states, (2, 1)), time, np.array([[-1.5], [1.5]]))
+    def outcomes(self, x: FloatArray, step: Step) -> FloatArray:
+        """A row of states for each of the ``WEIGHTS``, with the step's moments."""
+        shape = (len(_NODES), len(x))
+        spread = Step(*(np.broadcast_to(field, shape) for field in step))
+        return self.draw(x, spread, _NODES[:, None])
+
+    def compose(self, x: FloatArray, time: Floats, count: int) -> Step:
+        """The step with the first three cumulants of ``count`` sub-steps."""
+        step = self.step(x, time / count)
+        for _ in range(count - 1):
+            states = self.outcomes(x, step)
+            then = self.step(states, time / count)
+            moves = states - x + then.move
+            move = WEIGHTS @ moves
+            offset = moves - move
+            variance = WEIGHTS @ (offset**2 + then.variance)
+            own = then.bend * (6 * then.variance - 4 * then.bend**2)
+            third = WEIGHTS @ (offset * (offset**2 + 3 * then.variance) + own)
+            # Solves third = 6 variance bend - 4 bend**3.
+            size = np.sqrt(2 * variance)
+            angle = np.arcsin(np.clip(third / (size**3 + _TINY**2), -1, 1))
+            growth = step.growth * (WEIGHTS @ then.growth)
+            step = Step(move, variance, size * np.sin(angle / 3), growth)
+        return step
+
+    def count_substeps(
+        self, states: FloatArray, time: float, slack: float = 1
+    ) -> int | None:
+        """How many sub-steps make ``time`` accurate from most of the ``states``.
+
+        None says that the most allowed fall far short. ``slack`` scales the tolerance.
+        """
+        states = states[:: len(states) // _PROBES | 1]
+        tails = self.outcomes(states, self.step(states, time))[1:-1]
         states = np.append(states, tails[np.isfinite(tails)])
         count = 1
-        while (excess := self._excess_error(states, time / count)) > 1:
+        while (excess := self._excess_error(states, time / count) / slack) > 1:
             if count == MAX_SUBSTEPS:
-                if excess > 100:
-                    raise self.failure(states, time)
-                break
+                return count if excess < 100 else None
             count = min(math.ceil(1.1 * count * min(excess**0.4, 8)), MAX_SUBSTEPS)
         return count
 
@@ -158,15 +180,13 @@ class Scheme:
 
     def _errors(self, x: FloatArray, time: float) -> FloatArray:
         """The gap between one step and two half steps, over the tolerance."""
-        whole = self.step(x, time)
-        halfway = self.advance(np.tile(x, (4, 1)), time / 2, _NODES[:, None])
-        second = self.step(halfway, time / 2)
-        halves = _WEIGHTS @ second.raw_moments(halfway - x - whole.move)
-        gaps = np.abs(halves - whole.raw_moments(-whole.move))
+        whole, halves = (
+            np.array([step.move, np.sqrt(step.variance), step.bend])
+            for step in (self.step(x, time), self.compose(x, time, 2))
+        )
         # Rounding, and a hair of the move, bound what a tiny noise may ask for.
-        scale = np.sqrt(whole.variance) + 1e-5 * np.abs(whole.move) + 1e-11 * np.abs(x)
-        powers = np.maximum(scale, 1e-100) ** np.array([[1], [2], [3]])
-        return (gaps / powers / _TOLERANCES).max(axis=0)
+        scale = whole[1] + 1e-5 * np.abs(whole[0]) + 1e-11 * np.abs(x) + _TINY
+        return (np.abs(halves - whole) / _TOLERANCES).max(axis=0) / scale
 
 
 def _filled(values: Floats, x: FloatArray) -> FloatArray:

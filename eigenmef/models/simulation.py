@@ -20,7 +20,6 @@ from eigenmef.models.scheme import MAX_SUBSTEPS, Scheme, inner_bounds
 MAX_VALUES = 250_000_000
 #: Values worked on at once, so that they stay in the cache.
 _BLOCK = 32_768
-_PROBES = 64
 
 
 def simulate(
@@ -168,10 +167,10 @@ def _fill_by_substeps(
     nobs, width = len(values) - 1, values.shape[1]
     first, length = 0, 1 if width >= MANY_PATHS else 16
     while first < nobs:
-        past = values[first // 2 : first + 1].ravel()
-        probes = past[:: len(past) // _PROBES | 1] if first else past[:1]
+        past = values[first // 2 : first + 1].ravel() if first else values[0, :1]
         longest = float(np.max(_rows(steps, first, first + length)))
-        count = scheme.count_substeps(probes, longest)
+        if not (count := scheme.count_substeps(past, longest)):
+            raise scheme.failure(values[first], longest)
         length = min(length, max(4 * _BLOCK // (count * width), 1))
         block = values[first : first + length + 1]
         _fill_block(scheme, block, _rows(steps, first, first + length), count, rng)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from eigenmef.models.pearson import Pearson, decayed_time
 
 #: Below this many paths, plain floats beat a few numpy calls for each step.
 _FEW_PATHS = 24
+_TINY = 1e-280
 
 
-class SquareRootLaw(NamedTuple):
+@dataclass(frozen=True)
+class SquareRootLaw:
     """``Z - floor`` is a scaled noncentral chi-square.
 
     An ``absorbing`` floor holds the paths that reach it. The law above it is then
@@ -95,6 +97,7 @@ class SquareRootLaw(NamedTuple):
         centre = (start - self.floor) * (np.exp(-self.pearson.rate * time) * inverse)
         excess = (end - start - self.pearson.mean_change(start, time)) * inverse
         value = (end - self.floor) * inverse
+        value, centre = np.maximum(value, _TINY), np.maximum(centre, _TINY)
         return np.broadcast_arrays(*np.atleast_1d(value, centre, excess))
 
 

@@ -1,0 +1,70 @@
+"""A proper transition density for any diffusion.
+
+The Lamperti coordinate has a constant noise, so its step is nearly normal. It is
+taken as normal, with its conditional mean and variance from the simulation scheme,
+and cut off at the image of the state space so that it integrates to one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri_exp
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.models.gaussian_law import normal_log_density
+from eigenmef.models.lamperti import Lamperti
+from eigenmef.models.scheme import WEIGHTS, Scheme
+
+_MAX_SUBSTEPS = 256
+# An error in the moments moves a log-likelihood only by its square.
+_SLACK = 4
+
+
+@dataclass(frozen=True)
+class ApproximateLaw:
+    """A truncated normal law in the Lamperti coordinate."""
+
+    scheme: Scheme
+    name = "Gaussian in the Lamperti coordinate"
+
+    def log_density(self, start: Floats, end: Floats, time: Floats) -> FloatArray:
+        lamperti, mean, sd = self._moments(start, time)
+        below, above = _cuts(lamperti, mean, sd)
+        density = normal_log_density((lamperti.value(end) - mean) / sd, sd)
+        kept = np.log1p(-ndtr(below) - ndtr(-above))
+        return density + lamperti.log_slope(end) - kept
+
+    def normal_score(self, start: Floats, end: Floats, time: Floats) -> FloatArray:
+        lamperti, mean, sd = self._moments(start, time)
+        below, above = _cuts(lamperti, mean, sd)
+        score = (lamperti.value(end) - mean) / sd
+        # Work in the nearer tail, as the lower one, where the digits are.
+        side = np.where(score < 0, 1, -1)
+        tail, cut = log_ndtr(side * score), log_ndtr(np.where(score < 0, below, -above))
+        inside = np.log(np.maximum(-np.expm1(cut - tail), 1e-16))
+        kept = np.log1p(-ndtr(below) - ndtr(-above))
+        return side * ndtri_exp(tail + inside - kept)
+
+    def _moments(
+        self, start: FloatArray, time: Floats
+    ) -> tuple[Lamperti, FloatArray, FloatArray]:
+        scheme = self.scheme
+        count = scheme.count_substeps(start, float(np.max(time)), _SLACK) or 1
+        step = scheme.compose(start, time, min(count, _MAX_SUBSTEPS))
+        states = np.vstack([start, scheme.outcomes(start, step)])
+        # A fitted point may explode, or leave its volatility's domain, within a step.
+        failed = ~(np.abs(states) < 1e100).all(axis=0)
+        states[:, failed] = start[failed]
+        lamperti = Lamperti(scheme.model, scheme.point, states)
+        values = lamperti.value(states[1:])
+        mean = WEIGHTS @ values
+        sd = np.sqrt(WEIGHTS @ (values - mean) ** 2)
+        # The floor binds where such a point drives every outcome into an end.
+        least = np.where(failed, 1, 0.2 * np.minimum(step.growth, 1))
+        return lamperti, mean, np.maximum(sd, least * scheme.point[-1] * np.sqrt(time))
+
+
+def _cuts(lamperti: Lamperti, mean: FloatArray, sd: FloatArray) -> list[FloatArray]:
+    return [(limit - mean) / sd for limit in lamperti.limits]
