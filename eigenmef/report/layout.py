@@ -38,9 +38,13 @@ class Page(NamedTuple):
         """Facts too long for half a line stand alone; the rest fill two columns."""
         shown = [(f"{name}:", show(value, name)) for name, value in self.facts]
         short = [fact for fact in shown if len(" ".join(fact)) <= half_width]
-        depth = (len(short) + 1) // 2
-        alone = [[fact] for fact in shown if fact not in short]
-        return alone + [short[row::depth] for row in range(depth)]
+        short += [("", "")] * (len(short) % 2)
+        depth, middle = len(short) // 2, len(shown) // 2
+        above, below = (
+            [[fact] for fact in half if fact not in short]
+            for half in (shown[:middle], shown[middle:])
+        )
+        return [*above, *(short[row::depth] for row in range(depth)), *below]
 
     def closing(self) -> list[str]:
         """The paragraphs under the tables."""

@@ -164,3 +164,14 @@ def test_results_display_as_their_summary():
     assert str(Results()) == repr(Results()) == ordinary().as_text()
     assert Results()._repr_html_() == ordinary().as_html()
     assert str(pickle.loads(pickle.dumps(ordinary()))) == str(ordinary())
+
+
+def test_long_facts_get_a_line_near_their_place_in_the_order():
+    facts = [("First", "x" * 40), ("a", 1), ("b", 2), ("c", 3), ("Last", "y" * 40)]
+    lines = Summary("", [], facts, [], "").as_text().splitlines()[1:-1]
+    assert [line.split()[::2] for line in lines] == [
+        ["First:"],
+        ["a:", "c:"],
+        ["b:"],
+        ["Last:"],
+    ]
