@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from eigenmef._types import BoolArray
+from eigenmef.exceptions import DataError
 from eigenmef.hypothesis.diffusion_summary import summarize
 from eigenmef.hypothesis.kanaya import KanayaStatistics
-from eigenmef.hypothesis.standardized import StandardizedStatistics
+from eigenmef.hypothesis.standardized import SMALLEST_PVALUE, StandardizedStatistics
 from eigenmef.hypothesis.standardized_moments import Moments
 from eigenmef.nonparametric.bandwidth import paper_bandwidth
 from eigenmef.nonparametric.jumps import jump_mask, jump_pvalues
@@ -23,6 +24,8 @@ from eigenmef.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from eigenmef.estimation.results import EigenMEFResults
 
 DIAGNOSTICS = ["h", "statistic", "pvalue", "min_obs", "Th2", "ndt2", "step_ratio"]
 
@@ -109,7 +112,7 @@ class DiffusionTestResults(Summarized):
         columns = {
             "change": sample.end[mask] - sample.start[mask],
             "score": scores,
-            "pvalue": np.maximum(jump_pvalues(self._moves, scores), 1e-300),
+            "pvalue": np.maximum(jump_pvalues(self._moves, scores), SMALLEST_PVALUE),
         }
         return pd.DataFrame(columns, sample.end_index[mask])
 
@@ -138,6 +141,36 @@ class DiffusionTestResults(Summarized):
     def plot_bandwidth(self) -> Figure:
         """The p-value against the bandwidth."""
         return plots.pvalue_by_bandwidth(self.bandwidth_diagnostics)
+
+    def refit(self, fit: EigenMEFResults) -> EigenMEFResults:
+        """The same fit without the moves in `jumps`, which its ``dropped`` lists.
+
+        Examples
+        --------
+        >>> from eigenmef import DiffusionHypothesisTest, EigenMEF
+        >>> from eigenmef.models import Vasicek
+        >>> params = {"kappa": 2.0, "mu": 1.0, "eps": 0.1}
+        >>> path = Vasicek().simulate(params, x0=1, nobs=2000, dt=0.01, rng=1)
+        >>> path.iloc[700] += 0.5
+        >>> fit = EigenMEF(Vasicek()).fit(path)
+        >>> clean = DiffusionHypothesisTest(path).run().refit(fit)
+        >>> round(fit.eps, 2), round(clean.eps, 2), list(clean.dropped["reason"])
+        (0.19, 0.1, ['jump', 'jump'])
+        """
+        if not (hasattr(fit, "refit_on") and hasattr(fit, "sample")):
+            raise TypeError(
+                f"fit is a {type(fit).__name__}, not the results of a fit. Pass what "
+                "EigenMEF(model).fit(data) returns."
+            )
+        ours, theirs = self.sample, fit.sample
+        if not np.array_equal(ours.values, theirs.values):
+            raise DataError(
+                f"fit is of other data: it has {_describe(theirs)} and the test has "
+                f"{_describe(ours)}, and their values differ. Fit and test the same "
+                "series, in the same unit."
+            )
+        mask = np.isin(theirs.positions, ours.positions[self._is_jump])
+        return fit.refit_on(theirs.without(mask, "jump")) if mask.any() else fit
 
     @cached_property
     def _moves(self) -> StandardizedMoves:
@@ -186,7 +219,12 @@ class DiffusionTestResults(Summarized):
         return rows
 
 
-def _statistic(test: Any) -> float:
+def _describe(sample: Sample) -> str:
+    rows, first, last = len(sample.values), sample.label(0), sample.label(-1)
+    return f"{rows:,} rows of {sample.name!r} from {first} to {last}"
+
+
+def _statistic(test: KanayaStatistics | StandardizedStatistics) -> float:
     return test.m_hat if isinstance(test, KanayaStatistics) else test.statistic
 
 

@@ -113,6 +113,8 @@ def _method_notes(test: StandardizedStatistics) -> list[str]:
     sources = [f"the {moves.window.reach} moves on each side"]
     sources += [f"the {pattern}" for pattern in moves.patterns]
     notes = [f"Local volatility comes from {' and '.join(sources)}."]
+    if moves.detrended:
+        notes.append("The moves persist, so each is taken less its neighbours' mean.")
     if moves.dithered:
         notes.append(
             f"The tick is coarse beside {moves.dithered:,} of the moves. Seeded noise "

@@ -15,6 +15,9 @@ COMPONENTS = ("skewness", "kurtosis", "largest move")
 WEIGHTS = (0.2, 0.3, 0.5)
 LEVELS = {"1%": 0.01, "5%": 0.05, "10%": 0.10}
 SMALLEST_PVALUE = 1e-300
+# In short samples the components are cautious and overlap. This Bartlett-type factor,
+# set by simulation, brings the size at 50 to 250 moves back to the level.
+SHORT_SAMPLE = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class StandardizedStatistics:
             -math.log1p(-min(pvalue, 1 - 1e-16)) / weight
             for (_, pvalue), weight in zip(self.rows, WEIGHTS, strict=True)
         )
-        return -math.expm1(-hazard)
+        return -math.expm1(-hazard / (1 + SHORT_SAMPLE / len(self.moves.scores)))
 
     @property
     def statistic(self) -> float:

@@ -8,16 +8,15 @@ import numpy as np
 from scipy.special import chdtrc
 
 from eigenmef._types import FloatArray
-from eigenmef.nonparametric.binning import blocks
+from eigenmef._blocks import blocks
 from eigenmef.nonparametric.local_volatility import Window
 from eigenmef.nonparametric.standardized_moves import StandardizedMoves
-from eigenmef.nonparametric.volatility_patterns import bin_count, rank_bins
+from eigenmef.nonparametric.rank_bins import RankBins
 
 # Squared normal scores are cut off here, so that no single move carries a moment.
 SKEW_CAP, KURTOSIS_CAP = 3.0**2, 3.5**2
 # The share of the allowance for wandering volatility that may itself be wrong.
-KURTOSIS_DOUBT = 0.15
-SKEW_DOUBT = 0.0
+KURTOSIS_DOUBT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +36,15 @@ class Moments:
     def of(cls, moves: StandardizedMoves, states: FloatArray) -> "Moments":
         scores, count = moves.scores, len(states)
         squares = _squared_normal_scores(scores, moves.window.dof)
-        bins, size = rank_bins(states), bin_count(count)
-        skews, energy, fourth = np.zeros(size), 1e-300, 0.0
+        fourth = 0.0
+        cubics = squares  # overwritten block by block, to save memory
         for rows in blocks(count):
-            cubic = np.copysign(1.0, scores[rows]) * _cubic(squares[rows])
-            skews += np.bincount(bins[rows], cubic, size)
-            energy += cubic @ cubic
             fourth += _quartic(squares[rows]).sum()
+            cubics[rows] = np.copysign(1.0, scores[rows]) * _cubic(squares[rows])
+        bins, energy = RankBins.of(states), float(cubics @ cubics) + 1e-300
         return cls(
-            skews / math.sqrt(energy / count),
-            np.bincount(bins, minlength=size).astype(float),
+            bins.totals(cubics) / math.sqrt(energy / count),
+            bins.counts,
             _kurtosis(fourth / count, count, moves.window),
             float(max(scores.max(), -scores.min())),
         )

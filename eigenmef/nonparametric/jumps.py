@@ -39,11 +39,11 @@ def jump_mask(moves: StandardizedMoves, alpha: float = 0.05) -> BoolArray:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha={alpha!r} must lie between 0 and 1, such as 0.05.")
     each = -math.expm1(math.log1p(-alpha) / len(moves.scores))
-    limit = -stdtrit(moves.window.dof, max(each / 2, 1e-100))
+    limit = -stdtrit(moves.window.tail_dof, max(each / 2, 1e-100))
     return (moves.scores > limit) | (moves.scores < -limit)
 
 
 def jump_pvalues(moves: StandardizedMoves, scores: Floats) -> Floats:
     """The chance that a continuous path's largest score is as large (Sidak)."""
-    each = np.minimum(2 * stdtr(moves.window.dof, -np.abs(scores)), 1 - 1e-16)
+    each = np.minimum(2 * stdtr(moves.window.tail_dof, -np.abs(scores)), 1 - 1e-16)
     return -np.expm1(len(moves.scores) * np.log1p(-each))

@@ -6,25 +6,33 @@ import numpy as np
 from scipy.special import zeta
 
 from eigenmef._types import FloatArray, Floats
-from eigenmef.nonparametric.binning import blocks
+from eigenmef._blocks import blocks
 
 RUN = 16
-# The 13 smallest of 16 squared normals sum to 6.5 on average.
-TRIMMED_MEAN = (np.arange(RUN) < 13) / 6.5
-OUTLIER = 6.0**2
-CAP = 4.0**2
+# The 11 smallest of 16 squared normals sum to 3.69 on average.
+TRIMMED_MEAN = (np.arange(RUN) < 11) / 3.69
+OUTLIER = 6.0**2  # in pilot variances
+CAP = 4.0  # in pilot deviations
 REACHES = (8, 16, 32, 64)
+# A break in volatility, however large, raises no score by more than a root of two.
+WIDEST_GAP = 4.0
+MOST_WANDER = 0.5
 TINY = 1e-200
 
 
 def run_variances(moves: FloatArray) -> FloatArray:
-    """The variance in each run of 16 moves, which three jumps in it do not disturb."""
+    """The variance in each run of 16 moves, which five jumps in it do not disturb."""
     whole = len(moves) // RUN * RUN
     runs = moves[:whole].reshape(-1, RUN)
     pieces = [runs[rows] for rows in blocks(len(runs), 2**11)]
     if whole < len(moves):
         pieces.append(moves[None, -RUN:])
-    return np.concatenate([np.sort(piece**2) @ TRIMMED_MEAN for piece in pieces]) + TINY
+    return np.concatenate([_trimmed_means(piece**2) for piece in pieces]) + TINY
+
+
+def _trimmed_means(squares: FloatArray) -> FloatArray:
+    squares.sort()
+    return squares @ TRIMMED_MEAN
 
 
 def pilot_variances(moves: FloatArray) -> FloatArray:
@@ -42,17 +50,24 @@ def by_move(by_run: Floats, rows: slice) -> Floats:
     return held.repeat(RUN)[: rows.stop - rows.start]
 
 
-def tamed_squares(moves: FloatArray) -> FloatArray:
-    """Squared moves with the outliers cut down, so that a jump hides no other."""
-    pilot = pilot_variances(moves)
-    squares = moves**2
+def tamed_moves(moves: FloatArray) -> FloatArray:
+    """A copy with the outliers cut down, so that a jump hides no other."""
+    deviations = np.sqrt(pilot_variances(moves))
+    tamed = moves.copy()
     for rows in blocks(len(moves)):
-        piece, variance = squares[rows], by_move(pilot, rows)
-        large = np.flatnonzero(piece > CAP * variance)
-        is_outlier = piece[large] > OUTLIER * variance[large]
-        piece[large] = variance[large] * np.where(is_outlier, 1.0, CAP)
-        piece += TINY
-    return squares
+        piece, deviation = tamed[rows], by_move(deviations, rows)
+        large = np.flatnonzero(np.abs(piece) > CAP * deviation)
+        size = np.where(piece[large] ** 2 > OUTLIER * deviation[large] ** 2, 1.0, CAP)
+        piece[large] = np.copysign(size * deviation[large], piece[large])
+    return tamed
+
+
+def run_deviance(sizes: FloatArray) -> float:
+    """The deviance of squared (or absolute) moves when each run has its own scale."""
+    whole = len(sizes) // RUN * RUN
+    sums = sizes[:whole].reshape(-1, RUN) @ np.ones(RUN)
+    rest = (len(sizes) - whole) * np.log(sizes[whole:].sum() + TINY)
+    return float(RUN * np.log(sums + TINY).sum() + rest)
 
 
 def window_sums(squares: FloatArray, width: int) -> FloatArray:
@@ -81,6 +96,15 @@ class Window:
         """The degrees of freedom of a chi-square with the same relative error."""
         return 2 / (1 / self.reach + self.wander)
 
+    @property
+    def tail_dof(self) -> float:
+        """The same for the far tail, where half of ``wander`` is enough.
+
+        A huge score needs both sides to be calmer than the move between them, and
+        wandering volatility does that less often than a chi-square would.
+        """
+        return 2 / (1 / self.reach + self.wander / 2)
+
     @classmethod
     def chosen_for(cls, squares: FloatArray) -> "Window":
         """The widest window over which the volatility barely moves.
@@ -95,27 +119,32 @@ class Window:
         for reach in REACHES:
             if windows and count < 8 * reach:
                 break
-            half = reach // 8
-            sums = sums[:-half] + sums[half:]
-            logs = np.log(sums[::half])
-            gaps = logs[2:] - logs[:-2]
+            # Sums of ``reach`` squares, one starting every half reach.
+            sums = sums[:-1] + sums[1:] if not windows else sums[:-2:2] + sums[2::2]
+            logs = np.log(sums + TINY)
+            gaps = (logs[2:] - logs[:-2]).clip(-WIDEST_GAP, WIDEST_GAP)
             sampling = 2 * float(zeta(2, reach / 2))
-            excess = max(float(gaps @ gaps) / len(gaps) - sampling, 0.0)
-            if windows and excess > sampling * (0.25 + 3 * (reach / count) ** 0.5):
+            excess = float(gaps @ gaps) / len(gaps) / sampling - 1
+            error = (2 * reach / count) ** 0.5
+            if windows and excess > 0.25 + 2 * error:
                 break
-            windows.append(cls(reach, excess / 4))
+            # An excess within its standard error is noise (James and Stein).
+            shrunk = excess - error**2 / excess if excess > error else 0.0
+            windows.append(cls(reach, min(shrunk * sampling / 4, MOST_WANDER)))
         return windows[-1]
 
-    def variances(self, squares: FloatArray) -> FloatArray:
-        """The mean of each square's neighbours; at either end, of the nearest ones."""
+    def divide(self, moves: FloatArray, squares: FloatArray) -> None:
+        """Divide each move, in place, by the root mean of its neighbours' squares.
+
+        Near either end the neighbours are the nearest ``2 * reach`` others.
+        """
         reach, width = self.reach, 2 * self.reach + 1
-        sums = np.empty(len(squares))
-        inner = sums[reach:-reach]
+        inner = moves[reach:-reach]
         for rows in blocks(len(inner)):
             sides = window_sums(squares[rows.start : rows.stop + 2 * reach], reach)
-            np.add(sides[: -reach - 1], sides[reach + 1 :], out=inner[rows])
-        sums[:reach] = squares[:width].sum() - squares[:reach]
-        sums[-reach:] = squares[-width:].sum() - squares[-reach:]
-        sums += TINY
-        sums /= 2 * reach
-        return sums
+            inner[rows] /= self._deviations(sides[: -reach - 1] + sides[reach + 1 :])
+        moves[:reach] /= self._deviations(squares[:width].sum() - squares[:reach])
+        moves[-reach:] /= self._deviations(squares[-width:].sum() - squares[-reach:])
+
+    def _deviations(self, sums: FloatArray) -> FloatArray:
+        return np.sqrt(sums / (2 * self.reach) + TINY)

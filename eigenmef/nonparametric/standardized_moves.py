@@ -6,24 +6,24 @@ import numpy as np
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import DataError
-from eigenmef.nonparametric.binning import blocks
-from eigenmef.nonparametric.local_drift import remove_drift
+from eigenmef._blocks import blocks
+from eigenmef.nonparametric.local_drift import remove_state_drift, remove_trend
 from eigenmef.nonparametric.local_volatility import (
     RUN,
     Window,
     by_move,
-    pilot_variances,
-    tamed_squares,
+    tamed_moves,
 )
 from eigenmef.nonparametric.volatility_patterns import (
-    daily_pattern,
-    state_pattern,
+    remove_daily_pattern,
+    remove_state_pattern,
     step_offset,
 )
 from eigenmef.sample import Sample
 
 FEWEST_MOVES = 50
 COARSE = 3.9  # a run's pilot variance, in squared ticks, below which rounding shows
+LEAST_NOISE = 1e-9
 DITHER_SEED = 2008
 
 
@@ -33,80 +33,80 @@ class StandardizedMoves:
 
     ``patterns`` names what the volatility was found to follow besides time, and
     ``dithered`` counts the moves that got noise because their tick is coarse.
+    ``detrended`` says whether a drift in time was taken out too.
     """
 
     scores: FloatArray
     window: Window
     patterns: tuple[str, ...]
     dithered: int
+    detrended: bool
 
 
 def standardize(sample: Sample) -> StandardizedMoves:
     """Take the drift and the volatility out of each move."""
     sample.require(FEWEST_MOVES, "telling jumps from continuous moves")
-    moves, ticks, unit = _residual_moves(sample)
-    midpoints = sample.start + sample.end
-    dithered = _dither(moves, midpoints, ticks, unit)
-    patterns = []
-    slots = sample.time_of_day
-    if slots is not None and _divide(moves, daily_pattern(moves, slots)):
-        patterns.append("time of day")
-    if _divide(moves, state_pattern(moves, midpoints)):
-        patterns.append("level")
-    del midpoints
-    squares = tamed_squares(moves)
-    window = Window.chosen_for(squares)
-    variances = window.variances(squares)
-    moves /= np.sqrt(variances, out=variances)
-    return StandardizedMoves(moves, window, tuple(patterns), dithered)
-
-
-def _residual_moves(sample: Sample) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Moves less their drift and each run's tick, both over each move's unit."""
-    moves = sample.end - sample.start
-    typical = float(np.abs(moves).mean()) or 1.0
-    moves /= typical
-    roots: Floats = 1.0
-    lengths: Floats = 1.0
-    if isinstance(sample.steps, np.ndarray):
-        lengths = sample.steps / sample.steps.mean()
-        roots = np.sqrt(lengths + step_offset(moves, lengths))
-        moves /= roots
-        lengths /= roots
+    moves, unit, exposure = _scaled_moves(sample)
     ticks = np.spacing(np.abs(sample.start[::RUN]))
     np.maximum(ticks, sample.local_tick[::RUN], out=ticks)
-    moves = remove_drift(sample.start, moves, lengths, (ticks / typical) ** 2 / 4)
-    if not max(moves.max(), -moves.min()) > 1e-10:
+    squared_ticks = (ticks / unit[::RUN]) ** 2
+    pilot = remove_state_drift(moves, sample.start, exposure, squared_ticks / 4)
+    _require_noise(moves, sample.name)
+    midpoints = sample.start + sample.end  # twice them, which has the same ranks
+    dithered = _dither(moves, midpoints, ticks * (pilot < COARSE * squared_ticks), unit)
+    del unit, exposure
+    detrended = remove_trend(moves)
+    patterns = []
+    slots = sample.time_of_day
+    if slots is not None and remove_daily_pattern(moves, slots):
+        patterns.append("time of day")
+    if remove_state_pattern(moves, midpoints):
+        patterns.append("level")
+    squares = np.square(tamed_moves(moves), out=midpoints)
+    window = Window.chosen_for(squares)
+    window.divide(moves, squares)
+    return StandardizedMoves(moves, window, tuple(patterns), dithered, detrended)
+
+
+def _scaled_moves(sample: Sample) -> tuple[FloatArray, FloatArray, Floats]:
+    """Moves over a unit that evens out their steps, the unit, and the drift's share."""
+    moves = sample.end - sample.start
+    unit: Floats = sum(np.abs(moves[rows]).sum() for rows in blocks(len(moves)))
+    unit = unit / len(moves) or 1.0
+    exposure: Floats = 1.0
+    if isinstance(sample.steps, np.ndarray):
+        exposure = sample.steps / sample.steps.mean()
+        roots = np.sqrt(exposure + step_offset(moves, exposure))
+        exposure /= roots
+        unit = np.multiply(roots, unit, out=roots)
+    moves /= unit
+    return moves, np.broadcast_to(unit, len(moves)), exposure
+
+
+def _require_noise(residuals: FloatArray, name: str) -> None:
+    if not max(residuals.max(), -residuals.min()) > LEAST_NOISE:
         raise DataError(
-            f"data has no noise: the level of {sample.name!r} fixes its next move "
-            "exactly, so there is nothing to test. Pass the observed series, not a "
-            "trend or an index."
+            f"data has no noise: each level of {name!r} fixes the next to within "
+            f"{LEAST_NOISE:g} of a typical move, so there is nothing to test. Pass "
+            "the observed series, not a trend or an index."
         )
-    return moves, ticks, np.broadcast_to(roots * typical, len(moves))
 
 
 def _dither(
     moves: FloatArray, midpoints: FloatArray, ticks: FloatArray, unit: FloatArray
 ) -> int:
-    """Add seeded noise in place where the tick is coarse, and count those moves.
+    """Add seeded noise in place in the runs given a tick, and count those moves.
 
     The noise is partly uniform, whose light tails offset the heavy ones of a quote
     that seldom moves. Midpoints get noise too, or they would tell which quotes moved.
     """
-    is_coarse = pilot_variances(moves) < COARSE * (ticks / unit[::RUN]) ** 2
-    if not is_coarse.any():
+    if not ticks.any():
         return 0
     rng, count = np.random.default_rng(DITHER_SEED), 0
     for rows in blocks(len(moves)):
-        tick = by_move(ticks * is_coarse, rows)
+        tick = by_move(ticks, rows)
         noise = rng.uniform(-0.9, 0.9, len(tick)) + rng.normal(0, 0.6, len(tick))
         moves[rows] += tick * noise / unit[rows]
         midpoints[rows] += tick * rng.uniform(-1, 1, len(tick))
         count += int(np.count_nonzero(tick))
     return count
-
-
-def _divide(moves: FloatArray, deviations: FloatArray | None) -> bool:
-    if deviations is not None:
-        moves /= deviations
-    return deviations is not None

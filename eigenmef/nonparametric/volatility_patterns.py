@@ -1,36 +1,20 @@
-"""Volatility that follows the step's length, the time of day or the state.
-
-Each pattern is used only where the data show it, because an estimated one adds noise.
-"""
+"""Volatility that follows the step's length, the time of day or the state."""
 
 import math
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, digamma, ndtri
 
 from eigenmef._types import FloatArray, IntArray
-from eigenmef.nonparametric.binning import blocks
-from eigenmef.nonparametric.local_volatility import RUN, TINY, tamed_squares
+from eigenmef._blocks import blocks
+from eigenmef.nonparametric.local_volatility import RUN, TINY, run_deviance, tamed_moves
+from eigenmef.nonparametric.polynomials import best_polynomial, chebyshev_rows
+from eigenmef.nonparametric.rank_bins import RankBins
 
-MOST_BINS = 64
 MOST_SLOTS = 2048
 FEWEST_DAYS = 3
 STEP_OFFSETS = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6, 4, 100])
 PILOT_ROWS = 2**14
-
-
-def rank_bins(values: FloatArray) -> IntArray:
-    """Each value's bin, among up to 64 that hold about equally many, eight or more."""
-    count = bin_count(len(values))
-    ordered = np.sort(values[:: 1 + len(values) // PILOT_ROWS])
-    edges = ordered[np.arange(1, count) * len(ordered) // count]
-    # Quotes on a grid tie with the edges; rounding must not decide their side.
-    edges += 1e-7 * (edges[-1] - edges[0])
-    return edges.searchsorted(values)
-
-
-def bin_count(nobs: int) -> int:
-    return min(MOST_BINS, nobs // 8)
 
 
 def step_offset(moves: FloatArray, lengths: FloatArray) -> float:
@@ -41,50 +25,59 @@ def step_offset(moves: FloatArray, lengths: FloatArray) -> float:
     """
     moves, lengths = np.abs(moves[:PILOT_ROWS]), lengths[:PILOT_ROWS]
     scales = (np.sqrt(lengths + offset) for offset in STEP_OFFSETS)
-    losses = np.array([_profile_loss(moves, scale) for scale in scales])
+    losses = np.array([run_deviance(moves / s) + np.log(s).sum() for s in scales])
     losses[1:] += 2
     return float(STEP_OFFSETS[losses.argmin()])
 
 
-def state_pattern(moves: FloatArray, midpoints: FloatArray) -> FloatArray | None:
-    """Each move's deviation by the rank of its midpoint, or None if it is no help.
+def remove_state_pattern(moves: FloatArray, midpoints: FloatArray) -> bool:
+    """Divide each move, in place, by the deviation at its midpoint, unless that harms.
 
     The midpoint, unlike the start, takes out the skew that Ito's formula gives a
     move whose volatility depends on the state.
     """
-    bins, size = rank_bins(midpoints), bin_count(len(moves))
-    counts = np.bincount(bins, minlength=size)
-    squares = tamed_squares(moves)
-    for rows in blocks(len(moves)):
-        np.copysign(np.sqrt(squares[rows]), moves[rows], out=squares[rows])
+    bins, squares = RankBins.of(midpoints), tamed_moves(moves)
     # Under fast reversion a move's mean depends on its midpoint.
-    means = np.bincount(bins, squares, size) / np.maximum(counts, 1)
+    means = bins.totals(squares) / np.maximum(bins.counts, 1)
     for rows in blocks(len(moves)):
-        squares[rows] = (squares[rows] - means[bins[rows]]) ** 2
-    width = 0.25 * size * len(moves) ** -0.2
-    weights = _smooth(np.maximum(counts - 1.0, 0), width) + 1e-30
-    variances = _smooth(np.bincount(bins, squares, size), width) / weights + TINY
-    gain = -(counts @ np.log(variances))
+        squares[rows] = (squares[rows] - bins.read(means, rows)) ** 2
+    logs = _log_variances(bins.totals(squares), bins.counts - 1)
+    variances = np.exp(logs)
+    loss = float(bins.counts @ logs)
     for rows in blocks(len(moves)):
-        gain += _profile(squares[rows]) - _profile(
-            squares[rows] / variances[bins[rows]]
-        )
-    if gain < 3 * (counts / weights).sum():
-        return None
-    return np.sqrt(variances)[bins]
+        evened = squares[rows] / bins.read(variances, rows)
+        loss += run_deviance(evened) - run_deviance(squares[rows])
+    # Volatility that moves in time also seems to follow the level, but not within runs.
+    if loss > 4:
+        return False
+    for rows in blocks(len(moves)):
+        moves[rows] /= bins.read(np.sqrt(variances), rows)
+    return True
 
 
-def daily_pattern(moves: FloatArray, slots: IntArray) -> FloatArray | None:
-    """Each move's deviation by its time of day, or None with too few days.
+def _log_variances(totals: FloatArray, dofs: FloatArray) -> FloatArray:
+    """Each bin's log variance, as a polynomial in the normal score of its rank."""
+    size = len(totals)
+    places = ndtri((np.arange(size) + 0.5) / size)
+    basis = chebyshev_rows(places / places[-1], 1.0, 2 + min(size // 6, 8))
+    halves = np.maximum(dofs, 1) / 2
+    basis[-1] = np.log(totals / 2 + TINY) - digamma(halves)
+    gram = (basis * np.maximum(dofs, 0)) @ basis.T
+    coefficients, _ = best_polynomial(gram, size, 2 * math.log(size))
+    return np.clip(coefficients @ basis[: len(coefficients)], -200, 200)
+
+
+def remove_daily_pattern(moves: FloatArray, slots: IntArray) -> bool:
+    """Divide each move, in place, by its time of day's deviation, given three days.
 
     The pattern is smooth, but a slot that stands out day after day, as the hour of a
     news release does, keeps its own variance.
     """
     slots = slots // (1 + int(slots.max()) // MOST_SLOTS)
     counts = np.bincount(slots).astype(float)
-    day = np.count_nonzero(counts)
+    day = int(np.count_nonzero(counts))
     if len(moves) < FEWEST_DAYS * day:
-        return None
+        return False
     squares = _relative_to_day(moves, max(day, RUN))
     largest = np.zeros(len(counts))
     np.maximum.at(largest, slots, squares)
@@ -94,11 +87,13 @@ def daily_pattern(moves: FloatArray, slots: IntArray) -> FloatArray | None:
     typical = np.maximum(others / np.maximum(counts - 1, 1), np.median(squares[:999]))
     totals = others + np.minimum(largest, 16 * typical)
     smooth = _best_smooth(totals, counts)
-    high = chdtri(np.maximum(counts - 1, 1), 0.02)
+    high = chdtri(np.maximum(counts - 1, 1), 0.1)
     stands_out = (others > high * smooth) & (counts >= FEWEST_DAYS)
-    smooth = _best_smooth(totals * ~stands_out, counts * ~stands_out)
+    if stands_out.any():
+        smooth = _best_smooth(totals * ~stands_out, counts * ~stands_out)
     own = totals / np.maximum(counts, 1)
-    return np.sqrt(np.where(stands_out, own, smooth))[slots]
+    moves /= np.sqrt(np.where(stands_out, own, smooth))[slots]
+    return True
 
 
 def _relative_to_day(moves: FloatArray, day: int) -> FloatArray:
@@ -116,6 +111,8 @@ def _best_smooth(totals: FloatArray, counts: FloatArray) -> FloatArray:
     for doubling in range(-1, len(counts).bit_length() + 1):
         weights = _smooth(counts, 2.0**doubling) + 1e-30
         variances = _smooth(totals, 2.0**doubling) / weights + 1e-6
+        # Smoothing what is left restores the steep ends of the day.
+        variances *= _smooth(totals / variances, 2.0**doubling) / weights + 1e-6
         loss = counts @ (np.log(variances) + 4 / weights) + totals @ (1 / variances)
         fits.append((loss, variances))
     return min(fits, key=lambda fit: fit[0])[1]
@@ -125,14 +122,3 @@ def _smooth(totals: FloatArray, width: float) -> FloatArray:
     reach = min(math.ceil(4 * width), len(totals) - 1)
     kernel = np.exp(-((np.arange(-reach, reach + 1) / width) ** 2) / 2)
     return np.convolve(totals, kernel)[reach : reach + len(totals)]
-
-
-def _profile(sizes: FloatArray) -> float:
-    """Minus the log likelihood of ``sizes``, when each run has a scale of its own."""
-    firsts = np.arange(0, len(sizes), RUN)
-    lengths = np.minimum(len(sizes) - firsts, RUN)
-    return float(lengths @ np.log(np.add.reduceat(sizes, firsts) + TINY))
-
-
-def _profile_loss(sizes: FloatArray, scales: FloatArray) -> float:
-    return _profile(sizes / scales) + float(np.log(scales).sum())
