@@ -28,12 +28,25 @@ def regression_shape(problem: Problem) -> Pearson | None:
     return shape if shape is not None and shape.c2 == 0 else None
 
 
+def regression_weight(shape: Pearson, z: FloatArray) -> FloatArray:
+    return 1 / (shape.c0 + shape.c1 * z) if shape.c1 else np.ones_like(z)
+
+
+def implied_law(
+    shape: Pearson, centre: Floats, mean_change: Floats, slope: Floats, step: float
+) -> Pearson:
+    """The structure, at ``eps = 1``, whose mean over a step is the fitted line."""
+    rate = -np.log1p(slope) / step
+    push = mean_change / decayed_time(rate, step)
+    return shape._replace(rate=rate, level=centre, push=push)
+
+
 def regression_root(problem: Problem, shape: Pearson) -> Root:
     """Regress the change of ``Z`` on ``Z``, with weights ``1 / sigma**2``."""
     model, sample = problem.model, problem.sample
     step, z = float(sample.steps), model.coordinate.value(sample.start)
     residual = model.coordinate.value(sample.end) - z
-    weight = 1 / (shape.c0 + shape.c1 * z) if shape.c1 else np.ones(len(z))
+    weight = regression_weight(shape, z)
     total = weight.sum()
     centre, mean_change = weight @ z / total, weight @ residual / total
     offset = z - centre
@@ -47,20 +60,19 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
         raise alternates(1 + slope)
     residual -= slope * offset
 
-    rate = -np.log1p(slope) / step
-    drift = mean_change / decayed_time(rate, step)
+    law = implied_law(shape, centre, mean_change, slope, step)
     # Mean and variance are straight lines in Z, which two states pin down.
     width = np.sqrt(spread / total)
     states = np.array([centre, centre + width])
     width = states[1] - centre
-    unit = shape._replace(rate=rate, level=centre, push=drift).variance(states, step)
+    unit = law.variance(states, step)
     variance = unit[0] + (unit[1] - unit[0]) / width * offset if shape.c1 else unit[0]
     shocks = residual / np.sqrt(variance)
     eps = _noise_level(problem, shocks, np.hypot(mean_change, width) / np.sqrt(unit[0]))
-    if abs(rate) * sample.span < 1e-7:
+    if abs(law.rate) * sample.span < 1e-7:
         raise unidentified(["mu"], "it shows no mean reversion at all")
     shocks /= eps
-    point = np.array([*model.from_linear(rate, centre, drift, eps), eps])
+    point = np.array([*model.from_linear(law.rate, centre, law.push, eps), eps])
 
     count = len(problem.free)
     probe = model.pearson(point[:, None] + 1j * _COMPLEX_STEP * np.eye(3))
@@ -82,6 +94,9 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
         squares = np.square(shocks, out=scores[2])
         exposure = squares / variance
         jacobian[2] = d_variance @ (exposure.sum(), exposure @ offset) / -eps
+        if shape.c1:
+            pull = residual / variance
+            jacobian[2] -= 2 / eps * d_mean @ (pull.sum(), pull @ offset)
         squares -= problem.residual_share
         squares *= eps
 
@@ -92,7 +107,16 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
         return eps**2 * matrix[:count, :count]
 
     leverage = weight / total + lever * offset / spread
-    return Root(point, problem.free, jacobian, scores, shocks, leverage, model_variance)
+    return Root(
+        point,
+        problem.free,
+        jacobian,
+        scores,
+        shocks,
+        leverage,
+        model_variance,
+        problem.in_noise,
+    )
 
 
 def _noise_level(problem: Problem, unit_shocks: FloatArray, signal: float) -> float:

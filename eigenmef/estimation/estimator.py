@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eigenmef.estimation.covariance import COV_TYPES
-from eigenmef.estimation.fitting import CovarianceChoice, find_root
+from eigenmef.estimation.fitting import find_root
 from eigenmef.estimation.noiseless import noiseless_covariance
+from eigenmef.estimation.plan import make_plan
 from eigenmef.estimation.problem import Problem, check_weights
 from eigenmef.estimation.results import EigenMEFResults
-from eigenmef.exceptions import DataError, ModelError
+from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Model, Params, as_number
-from eigenmef.sample import as_sample
 
 
 @dataclass(frozen=True)
@@ -96,24 +94,12 @@ class EigenMEF:
         -------
         EigenMEFResults
         """
-        choice = _covariance_choice(cov_type, cov_kwds or {})
-        if not isinstance(fixed, Mapping | None) and not hasattr(fixed, "items"):
-            raise ModelError(f"fixed must be a dict by name, got {fixed!r}.")
-        known = {} if fixed is None else self.model.named_values(fixed, "fixed")
-        if eps is not None:
-            known["eps"] = as_number("eps", eps, positive=True)
-        start = {}
-        if start_params is not None:
-            start = self.model.named_values(start_params, "start_params")
-        sample = as_sample(data, dt, span=1.0 if "eps" in known else None)
-        if not sample.has_clock and "eps" not in known:
-            raise DataError(
-                "The data has no dates, so its time step is unknown. Pass the step, "
-                "as in fit(data, dt=1/252), or pass eps, as in fit(data, eps=0.05), "
-                "to spread the data over [0, 1]."
-            )
-        problem = Problem(self.model, sample, known, self.weights, self.order)
-        return EigenMEFResults.from_root(problem, find_root(problem, start), choice)
+        plan = make_plan(self.model, eps, cov_type, cov_kwds, start_params, fixed)
+        sample = plan.read(data, dt)
+        problem = Problem(self.model, sample, plan.known, self.weights, self.order)
+        return EigenMEFResults.from_root(
+            problem, find_root(problem, plan.start), plan.choice
+        )
 
     def noiseless_cov(
         self, params: Params, eps: float | None = None, *, x0: float, span: float = 1.0
@@ -137,21 +123,3 @@ class EigenMEF:
         with np.errstate(all="ignore"):
             matrix = noiseless_covariance(self.model, point, x0, span, self.weights)
         return pd.DataFrame(matrix, names, names)
-
-
-def _covariance_choice(cov_type: Any, cov_kwds: Mapping[str, Any]) -> CovarianceChoice:
-    if cov_type is not None:
-        spellings = {name.lower(): name for name in COV_TYPES}
-        if str(cov_type).lower() not in spellings:
-            raise ValueError(f"cov_type must be one of {COV_TYPES}, got {cov_type!r}.")
-        cov_type = spellings[cov_type.lower()]
-    if cov_kwds:
-        lags = cov_kwds.get("maxlags")
-        if cov_type != "HAC" or len(cov_kwds) > 1 or not isinstance(lags, Integral):
-            raise ValueError(
-                f'cov_kwds takes only {{"maxlags": a whole number}}, with '
-                f'cov_type="HAC"; got {dict(cov_kwds)} with {cov_type!r}.'
-            )
-        if not 0 <= int(lags) <= 10_000:
-            raise ValueError(f"maxlags must be from 0 to 10,000, got {lags}.")
-    return CovarianceChoice(cov_type, dict(cov_kwds))

@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtr, ndtri
+from scipy.special import chdtr
 
-from eigenmef.estimation.covariance import sandwich
+from eigenmef._types import Floats
+from eigenmef.estimation.covariance import balanced_inverse, sandwich
 from eigenmef.estimation.problem import Problem, check_support
 from eigenmef.estimation.root import Root
 from eigenmef.estimation.solver import solve
@@ -38,32 +39,27 @@ def find_root(problem: Problem, start: Mapping[str, float]) -> Root:
     check_support(problem.model, problem.sample)
     if "eps" not in problem.known:
         return solve(problem, start)
-    if problem.order > 1 or any(problem.in_noise):
-        return _root_that_could_absorb_eps(problem, start)
-    root = solve(problem, start)
-    degrees = len(root.shocks) * problem.residual_share
-    share = chdtr(degrees, root.shocks @ root.shocks)
-    if share > 1 - _MISMATCH_LEVEL:
-        return solve(problem.with_eps_free(), start)
-    if share < _MISMATCH_LEVEL:
-        # Data with no noise at all keeps the given eps, whose errors are the wider.
+    # A volatility's parameters, or higher orders, would bend to hide a wrong eps.
+    if problem.order == 1 and not any(problem.in_noise):
         with suppress(EstimationError):
-            return solve(problem.with_eps_free(), start)
-    return root
-
-
-def _root_that_could_absorb_eps(problem: Problem, start: Mapping[str, float]) -> Root:
-    """Here other parameters would bend to a wrong ``eps``, so estimate it first."""
-    try:
+            root = solve(problem, start)
+            degrees = len(root.shocks) * problem.residual_share
+            if eps_is_plausible(root.shocks @ root.shocks / degrees, degrees):
+                return root
+    # This fails where the volatility has its own scale, or the data has no noise.
+    with suppress(EstimationError):
         loose = solve(problem.with_eps_free(), start)
-    except EstimationError:
-        # As when the volatility has a scale of its own, and any eps will do.
-        return solve(problem, start)
-    eps = loose.point[-1]
-    error = np.sqrt(sandwich(loose, "model", {}, False).covariance[-1, -1]) / eps
-    if abs(np.log(eps / problem.known["eps"])) > -ndtri(_MISMATCH_LEVEL) * error:
-        return loose
-    return solve(problem, {})
+        eps, bread = loose.point[-1], balanced_inverse(loose.jacobian)[-1]
+        degrees = eps**2 / (2 * bread @ loose.model_variance() @ bread)
+        if not eps_is_plausible((eps / problem.known["eps"]) ** 2, degrees):
+            return loose
+    return solve(problem, start)
+
+
+def eps_is_plausible(variance_ratio: Floats, degrees: Floats) -> Floats:
+    """Whether the data's ``eps**2`` over the given one is within chance of 1."""
+    share = chdtr(degrees, degrees * variance_ratio)
+    return np.abs(share - 0.5) < 0.5 - _MISMATCH_LEVEL
 
 
 def is_contradicted(problem: Problem, free: tuple[int, ...]) -> bool:

@@ -10,7 +10,7 @@ from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.problem import Problem
 from eigenmef.models import Model
 from eigenmef.models.coordinates import COORDINATES, IDENTITY, Coordinate
-from eigenmef.models.grid import Grid, count_substeps, place_nodes
+from eigenmef.models.grid import Cumulants, Grid, count_substeps, place_nodes
 
 #: Maps (start, end, steps) to the differences, shaped (points, transitions), and
 #: their cumulants from the second on, shaped (points, orders, transitions).
@@ -56,12 +56,16 @@ class GridInnovations:
         )
         nodes, order = np.unique(self.coordinate.value(states), return_index=True)
         self.states = states[order]
-        horizon = float(np.max(sample.steps))
-        substeps = count_substeps(nodes, self._coefficients(point[None])[0][0], horizon)
-        if np.ndim(sample.steps):
-            # A cubic in time needs four even slices.
-            substeps = max(substeps, 6)
-        self.grid = Grid(nodes, horizon, substeps)
+        # At uneven steps, a cubic in time needs four even slices.
+        substeps = 6 if np.ndim(sample.steps) else 2
+        self.grid = Grid(nodes, float(np.max(sample.steps)), substeps)
+
+    def _cumulants(self, points: FloatArray, terminal: FloatArray) -> Cumulants:
+        grid, (drift, variance) = self.grid, self._coefficients(points)
+        needed = count_substeps(grid.nodes, np.nan_to_num(drift[0]), grid.horizon)
+        # The count only grows, so that a search cannot cycle between two of them.
+        grid.substeps = max(grid.substeps, needed)
+        return grid.cumulants(drift, variance, terminal, self.order)
 
     def _coefficients(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The drift and variance rate of ``Z`` at the nodes, a row a point."""
@@ -72,9 +76,7 @@ class GridInnovations:
         return self.coordinate.ito(self.states, drift, variance)
 
     def at(self, points: FloatArray) -> Differences:
-        cumulants = self.grid.cumulants(
-            *self._coefficients(points), self.grid.nodes, self.order
-        )
+        cumulants = self._cumulants(points, self.grid.nodes)
 
         def differences(x: FloatArray, y: FloatArray, steps: Floats) -> Floats:
             z = self.coordinate.value(x)
@@ -95,7 +97,7 @@ class EigenpairInnovations(GridInnovations):
     def at(self, points: FloatArray) -> Differences:
         phi, rates = self.pair.function, [self.pair.rate(point) for point in points]
         terminal = np.array([phi(self.states, point) for point in points])
-        cumulants = self.grid.cumulants(*self._coefficients(points), terminal, 2)
+        cumulants = self._cumulants(points, terminal)
 
         def differences(x: FloatArray, y: FloatArray, steps: Floats) -> Floats:
             residuals = [

@@ -159,13 +159,14 @@ class EigenMEFResults(Summarized, Inference):
     def apply(self, new_data: Any, *, dt: float | None = None) -> EigenMEFResults:
         """These parameters on other data: its residuals, likelihood and forecasts.
 
-        Errors and intervals stay those of the original fit. Undated data takes the
-        fit's ``dt``, and so does dated data of the same frequency.
+        Errors and intervals stay those of the original fit. Time keeps the fit's
+        unit, and undated data takes the fit's ``dt``.
         """
         sample = as_sample(new_data, dt)
-        same_clock = sample.clock.dt == self.sample.clock.dt
-        if dt is None and (same_clock or not sample.has_clock):
+        if dt is None and not sample.has_clock:
             sample = as_sample(new_data, self.dt)
+        elif dt is None and self.sample.clock.frequency != "undated":
+            sample = as_sample(new_data, self.dt * (sample.dt / self.sample.clock.dt))
         sample.require(1, "apply")
         check_support(self.diffusion, sample)
         problem = replace(self.problem, sample=sample)

@@ -29,6 +29,8 @@ class Root:
         Each transition's share in its own fitted drift.
     model_variance : callable
         Gives ``Var M`` as the model has it.
+    in_noise : list of bool
+        Whether each free parameter enters ``eps * sigma``.
     """
 
     point: FloatArray
@@ -38,6 +40,7 @@ class Root:
     shocks: FloatArray
     leverage: FloatArray
     model_variance: Callable[[], FloatArray]
+    in_noise: list[bool]
 
 
 def alternates(slope: float) -> EstimationError:
@@ -56,14 +59,12 @@ def noiseless() -> EstimationError:
 
 
 def unidentified(names: list[str], reason: str) -> EstimationError:
-    cure = f"Hold {names[-1]} at a value with fixed={{{names[-1]!r}: ...}}"
-    if names[-1] == "eps" and len(names) > 1:
-        cure = (
-            f"Hold {names[0]} at a value with fixed={{{names[0]!r}: ...}}, pass "
-            "eps=1 if it is the volatility's scale"
-        )
+    held = [name for name in names if name != "eps"][-1:]
+    cures = [f"hold {name} at a value with fixed={{{name!r}: ...}}" for name in held]
+    if "eps" in names:
+        cures.append("give eps (eps=1 if the volatility has a scale of its own)")
     verb = "is" if len(names) == 1 else "are"
     return EstimationError(
-        f"{', '.join(names)} {verb} not identified by this data: {reason}. {cure}, "
-        "or choose a simpler model."
+        f"{', '.join(names)} {verb} not identified by this data: {reason}. Choose "
+        f"a simpler model, or {', or '.join(cures)}."
     )

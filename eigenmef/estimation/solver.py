@@ -27,12 +27,11 @@ _MOST_LOG_NOISE_CHANGE = 0.7
 
 
 class Step(NamedTuple):
-    """A scoring step from ``origin``, and the offsets for the next derivatives."""
+    """A scoring step from ``origin``."""
 
     origin: FloatArray
     change: FloatArray
     length: float
-    offsets: FloatArray
 
 
 def solve(problem: Problem, start: Mapping[str, float]) -> Root:
@@ -50,14 +49,15 @@ def scoring_root(problem: Problem, point: FloatArray) -> Root:
     would stall. A second such step goes back to the best point, and halves.
     """
     innovations = choose_innovations(problem, point)
-    first, offsets = point, _first_offsets(problem, point)
+    first = point
     best, strikes, damping = None, 0, 1.0
     for _ in range(_MOST_PASSES):
-        system = linearize(problem, innovations, point, offsets)
+        system = linearize(problem, innovations, point)
         step = _scoring_step(problem, system, point, at_start=best is None)
         if step is not None:
             stalled = best is not None and best.length <= step.length
-            if step.length < (_ROUNDING_TOLERANCE if stalled else _TOLERANCE):
+            tolerance = _ROUNDING_TOLERANCE if stalled else _TOLERANCE
+            if step.length < tolerance and _is_balanced(system):
                 return _root(problem, innovations, system, _advance(problem, step))
             if stalled and step.length < np.inf:
                 strikes += 1
@@ -68,7 +68,7 @@ def scoring_root(problem: Problem, point: FloatArray) -> Root:
             damping, strikes, step = damping / 2, 1, best
         if step is None or damping < 1e-3:
             break
-        point, offsets = _advance(problem, step, damping), step.offsets
+        point = _advance(problem, step, damping)
     raise _failure(problem, first, point if best is None else best.origin)
 
 
@@ -76,9 +76,8 @@ def one_step_root(problem: Problem, point: FloatArray) -> Root:
     """One scoring step from ``point``, with the equations taken where it lands."""
     with np.errstate(all="ignore"):
         innovations = choose_innovations(problem, point)
-        offsets = _first_offsets(problem, point)
         for landed in (False, True):
-            system = linearize(problem, innovations, point, offsets)
+            system = linearize(problem, innovations, point)
             step = _scoring_step(problem, system, point, at_start=True)
             if step is None:
                 raise EstimationError(
@@ -86,13 +85,15 @@ def one_step_root(problem: Problem, point: FloatArray) -> Root:
                     'weights="optimal", which shortens such steps.'
                 )
             if not landed:
-                point, offsets = _advance(problem, step), step.offsets
+                point = _advance(problem, step)
         return _root(problem, innovations, system, point)
 
 
-def _first_offsets(problem: Problem, point: FloatArray) -> FloatArray:
-    values = np.abs(point[list(problem.free)])
-    return 1e-5 * np.where(values == 0, 1, values)
+def _is_balanced(system: System) -> bool:
+    """Whether ``M`` is zero; a step is also short where the errors have blown up."""
+    scores = system.scores
+    sizes = np.einsum("pn,pn->p", scores, scores) + system.model_variance.diagonal()
+    return bool(np.all(scores.sum(axis=1) ** 2 <= _ROUNDING_TOLERANCE**2 * sizes))
 
 
 def _scoring_step(
@@ -123,8 +124,7 @@ def _scoring_step(
     if noise_change > _MOST_LOG_NOISE_CHANGE:
         change[problem.in_noise] *= _MOST_LOG_NOISE_CHANGE / noise_change
         length = np.inf
-    offsets = np.maximum(1e-4 * errors, 1e-9 * np.abs(point[list(problem.free)]))
-    return Step(point, change, length, offsets)
+    return Step(point, change, length)
 
 
 def _collinear(problem: Problem, information: FloatArray) -> list[str]:
@@ -163,20 +163,22 @@ def _root(
         system.shocks,
         np.einsum("pn,pn->n", hat @ design, design),
         system.model_variance.copy,
+        problem.in_noise,
     )
 
 
 def _failure(problem: Problem, first: FloatArray, last: FloatArray) -> EstimationError:
     """Why no root was found, as far as the data and the search show it."""
-    x, y = problem.sample.start, problem.sample.end
+    x, y, steps = problem.transitions(slice(None))
     slope = (x - x.mean()) @ (y - y.mean()) / np.sum((x - x.mean()) ** 2)
     if slope <= 0:
         return alternates(slope)
+    noise = last[-1] * problem.model.sigma(x, last) * np.sqrt(steps)
+    if np.max(noise) < 1e-7 * np.max(np.abs(y - x)):
+        return noiseless()
     travel = np.abs(last - first) / np.minimum(np.abs(first), np.abs(last))
     travel = np.nan_to_num(travel)[list(problem.free)]
     restless = np.array(problem.free_names)[travel >= travel.max() / 10].tolist()
-    if restless == ["eps"] and last[-1] < 1e-6 * first[-1]:
-        return noiseless()
     return unidentified(
         restless,
         f"the search for a root of {problem.model.name}'s estimating equations did "

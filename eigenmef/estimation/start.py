@@ -100,14 +100,19 @@ def _fit_noise(
     """Fit ``log sigma`` to the bins' spread, up to a constant if ``eps`` is free."""
     # The log of a few squares is biased, so thin bins are pooled.
     counts = np.bincount(bins)
-    pools = ((counts.cumsum() - counts / 2) * min(_POOLS / len(x), 1 / 3)).astype(np.intp)
+    pools = ((counts.cumsum() - counts / 2) * min(_POOLS / len(x), 1 / 3)).astype(
+        np.intp
+    )
     states, variances, weights = _bin_means(pools[bins], 1.0, x, squares)
     moving = variances > 0
     if not moving.any():
         raise noiseless()
     # The extremes weigh nothing, but the volatility must exist there.
     states = np.append(states[moving], (x.min(), x.max()))
-    weights, variances = np.append(weights[moving], (0, 0)), np.append(variances[moving], (1, 1))
+    weights, variances = (
+        np.append(weights[moving], (0, 0)),
+        np.append(variances[moving], (1, 1)),
+    )
     share = weights**2 / (weights @ weights) * ("eps" not in problem.known)
 
     def centred(values: Floats) -> FloatArray:
@@ -168,7 +173,13 @@ def _descend(curve: Curve, target: FloatArray, guess: FloatArray) -> Floats:
         return (moved - curve(values)) / offsets[:, None]
 
     found, _, report, *_ = leastsq(
-        misfit, guess, Dfun=slopes, col_deriv=True, full_output=True, maxfev=30
+        misfit,
+        guess,
+        Dfun=slopes,
+        col_deriv=True,
+        full_output=True,
+        xtol=1e-15,
+        maxfev=30,
     )
     return found, report["fvec"] @ report["fvec"]
 
@@ -176,10 +187,10 @@ def _descend(curve: Curve, target: FloatArray, guess: FloatArray) -> Floats:
 def _is_linear(curve: Curve, found: FloatArray) -> bool:
     """Whether the parameters add up, so that the first minimum is the only one."""
     origin = curve(0 * found)
-    halves = sum(curve(row) - origin for row in np.diag(found / 2))
+    halves = np.array([curve(row) - origin for row in np.diag(found / 2)])
     whole = curve(found) - origin
-    error = np.abs(whole - 2 * halves).max()
-    return bool(found.all() and error <= 1e-9 * np.abs(whole).max())
+    error = np.abs(whole - 2 * halves.sum(axis=0)).max()
+    return bool(halves.any(axis=1).all() and error <= 1e-9 * np.abs(whole).max())
 
 
 def _guesses(count: int, states: FloatArray) -> Iterator[FloatArray]:
