@@ -59,7 +59,7 @@ def as_sample(
     """
     if isinstance(data, Sample):
         return data
-    dt, span = _checked_time(dt, "dt"), _checked_time(span, "span")
+    dt, span = checked_time(dt, "dt"), checked_time(span, "span")
     column, labels, name = unpack(data)
     index = read_labels(labels)
     rows, present = _clean_rows(read_numbers(column, index), index)
@@ -86,7 +86,8 @@ def as_sample(
     return sample
 
 
-def _checked_time(value: Any, argument: str) -> float | None:
+def checked_time(value: Any, argument: str) -> float | None:
+    """A length of time as a float, or an error that names ``argument``."""
     if value is None:
         return None
     if isinstance(value, np.ndarray) and value.ndim == 0:

@@ -27,7 +27,7 @@ def unpack(data: Any) -> tuple[pd.Series | np.ndarray, pd.Index, str]:
         array = _as_vector(data)
         return array, pd.RangeIndex(len(array)), _UNNAMED
     index, name = data.index, data.name
-    _refuse_lost_header(index.name)
+    refuse_lost_header(index.name)
     return data, index, _UNNAMED if name is None else str(name)
 
 
@@ -69,9 +69,9 @@ def _only_column(frame: pd.DataFrame) -> pd.Series:
             f"data is a frame of shape {frame.shape} with no values. Check the dates "
             "and columns selected, and read_csv's separator, as in sep=';'."
         )
-    holds_dates = [_holds_dates(column) for column in columns]
-    dates = [c for c, dated in zip(columns, holds_dates, strict=True) if dated]
-    levels = [c for c, dated in zip(columns, holds_dates, strict=True) if not dated]
+    are_dates = [holds_dates(column) for column in columns]
+    dates = [c for c, dated in zip(columns, are_dates, strict=True) if dated]
+    levels = [c for c, dated in zip(columns, are_dates, strict=True) if not dated]
     if len(levels) == 1 and len(dates) == 1:
         return levels[0].set_axis(pd.Index(dates[0]))
     if len(columns) == 1:
@@ -79,7 +79,8 @@ def _only_column(frame: pd.DataFrame) -> pd.Series:
     raise _columns_error(levels if len(levels) > 1 else columns, dates)
 
 
-def _holds_dates(column: pd.Series) -> bool:
+def holds_dates(column: pd.Series) -> bool:
+    """Whether a column holds dates rather than levels."""
     if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.PeriodDtype):
         return True
     if column.dtype.kind in "fiu":
@@ -115,7 +116,7 @@ def _columns_error(columns: list[pd.Series], dates: list[pd.Series]) -> DataErro
     )
 
 
-def _refuse_lost_header(name: Any) -> None:
+def refuse_lost_header(name: Any) -> None:
     if isinstance(name, str) and _WHOLE_DATE.fullmatch(name):
         raise DataError(
             f"data's dates are headed {quoted(name)}, which is itself a date: the "

@@ -15,6 +15,10 @@ from eigenmef.sample.ticks import noise_floor, single_tick_moves
 _FALSE_ALARM = 1e-4
 # Moves on each side of a run of repeats that show how coarse the tick is there.
 _NEIGHBOURS = 32
+# The normal score beyond which moves after repeats count as larger than the rest.
+_CATCH_UP_SCORE = 2.5
+# More rows would let a trace of staleness condemn the many repeats from rounding.
+_MOST_ROWS_JUDGED = 2**15
 
 
 def filled_weekends(repeats: BoolArray, days: IntArray) -> BoolArray | None:
@@ -60,6 +64,9 @@ def filled_periods(repeats: BoolArray) -> BoolArray | None:
 
 def stale_quotes(values: FloatArray, repeats: BoolArray) -> BoolArray | None:
     """The repeats that are too many, or run too long, for the tick to explain."""
+    if _catch_up_score(values, repeats) > _CATCH_UP_SCORE:
+        # Stale and rounded repeats look alike, and a longer step is right for both.
+        return np.append(False, repeats)
     if _plainly_rounding(values, repeats):
         return None
     sizes = np.abs(np.diff(values))
@@ -75,6 +82,33 @@ def stale_quotes(values: FloatArray, repeats: BoolArray) -> BoolArray | None:
         stale &= ~_in_quiet_spell(runs, single)
     rows = np.append(False, np.repeat(stale, runs + 1)[:-1] & repeats)
     return rows if rows.any() else None
+
+
+def _catch_up_score(values: FloatArray, repeats: BoolArray) -> float:
+    """How much larger the moves after repeats are than their neighbours.
+
+    The move after a stale quote spans two steps, while after a repeat from rounding
+    it is no larger than any other. The score is then about normal, or lower.
+    """
+    width = 2 * _NEIGHBOURS
+    rows = min(len(repeats) - 1, _MOST_ROWS_JUDGED) // width * width
+    first = (len(repeats) + 1 - rows) // 2
+    moved = ~repeats[first : first + rows].reshape(-1, width)
+    follows = moved & repeats[first - 1 : first + rows - 1].reshape(-1, width)
+    # A handful of moves is too skewed for a normal score.
+    if np.count_nonzero(follows) < 30:
+        return 0.0
+    sizes = values[first + 1 : first + rows + 1] - values[first : first + rows]
+    sizes, ones = np.abs(sizes, out=sizes).reshape(-1, width), np.ones(width)
+    # The mean and variance are those of shuffling the moves within each block.
+    marks, moves = follows.astype(float), np.maximum(moved @ ones, 1)
+    count, mean = marks @ ones, np.maximum(sizes @ ones / moves, 1e-150)
+    excess = np.vecdot(sizes, marks) / mean - count
+    spread = (np.vecdot(sizes, sizes) / (mean * mean) - moves) / np.maximum(
+        moves - 1, 1
+    )
+    # Moves that are all one tick differ by arithmetic's noise alone.
+    return float(excess.sum() / math.sqrt(spread @ (count - count**2 / moves) + 1e-4))
 
 
 def _plainly_rounding(values: FloatArray, repeats: BoolArray) -> bool:

@@ -132,3 +132,13 @@ def test_a_spread_of_two_quotes_keeps_its_tick(walk):
     first = (walk(3000) / 5).round(2)
     sample = as_sample((first + (walk(3000, 1) / 200).round(2)) - first)
     assert (sample.tick, sample.nobs) == (pytest.approx(0.01), 2999)
+
+
+@pytest.mark.parametrize("tick", [0.2, 0.4])
+def test_stale_quotes_among_rounded_ones_show_by_the_next_move(tick, walk):
+    for seed in range(5):
+        stale = np.random.default_rng(seed + 50).random(5000) < 0.1
+        series = pd.Series(rounded(walk(5000, seed), tick)).mask(stale).ffill()
+        sample = as_sample(series, 1.0)
+        assert not stale[sample.index].any()
+        assert_allclose(sample.steps, np.diff(sample.index)[sample.positions])
