@@ -13,6 +13,7 @@ from eigenmef.models.linear import (
     Jacobi,
     PearsonIV,
     ShiftedCIR,
+    StudentT,
     Vasicek,
 )
 from eigenmef.models.nonlinear import (
@@ -22,6 +23,7 @@ from eigenmef.models.nonlinear import (
     Hyperbolic,
     Logistic,
     RadialOU,
+    SkewHyperbolic,
     Tan,
     ThreeHalves,
 )
@@ -45,6 +47,8 @@ __all__ = [
     "PearsonIV",
     "RadialOU",
     "ShiftedCIR",
+    "SkewHyperbolic",
+    "StudentT",
     "Tan",
     "ThreeHalves",
     "Vasicek",

@@ -229,5 +229,42 @@ class Model(ABC):
 
         return simulate(self, self.point(params, eps), x0, nobs, dt, paths, rng)
 
+    def eigenvalues(
+        self, params: Params, eps: float | None = None, count: int = 1
+    ) -> FloatArray:
+        """The smallest positive ``lambda`` in ``L phi = -lambda phi``.
+
+        They come from a closed form where there is one, and else from the
+        Sturm-Liouville problem. A model with no stationary law, or with fewer than
+        ``count`` discrete eigenvalues, raises `ModelError`.
+
+        Examples
+        --------
+        >>> from eigenmef.models import RadialOU
+        >>> RadialOU().eigenvalues({"theta": 10}, eps=0.1, count=3)
+        array([2., 4., 6.])
+        """
+        from eigenmef.models.spectrum import spectrum
+
+        return spectrum(self, self.point(params, eps), count).eigenvalues
+
+    def eigenfunctions(
+        self, x: Floats, params: Params, eps: float | None = None, count: int = 1
+    ) -> FloatArray:
+        """The eigenfunctions at ``x``, a row for each of `eigenvalues`.
+
+        Each has unit variance under the stationary law, and is positive at the top
+        of the state space.
+
+        Examples
+        --------
+        >>> from eigenmef.models import Vasicek
+        >>> Vasicek().eigenfunctions([1, 3], {"kappa": 2, "mu": 1}, eps=2)
+        array([[0., 2.]])
+        """
+        from eigenmef.models.spectrum import eigenfunctions
+
+        return eigenfunctions(self, self.point(params, eps), count, x)
+
     def __repr__(self) -> str:
         return f"<{self.name}: {self.equation}>"

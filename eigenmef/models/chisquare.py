@@ -81,5 +81,5 @@ def _debye(terms: int) -> list[FloatArray]:
     u, coefficients = p**0, []
     for k in range(1, terms + 1):
         u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
-        coefficients.append(u.coef[k::2])
+        coefficients.append(u.coef[k::2].astype(float))
     return coefficients

@@ -173,8 +173,6 @@ class FisherSnedecor(BoundedBelow):
 class PearsonIV(MeanReverting):
     """Heavy, skewed tails: ``sigma**2 = 1 + tail (X - centre)**2``.
 
-    The stationary law is Student's t where ``centre`` equals ``mu``.
-
     Examples
     --------
     >>> PearsonIV().param_names
@@ -196,6 +194,29 @@ class PearsonIV(MeanReverting):
 
     def conditions(self, tail: float) -> dict[str, bool]:
         return {"tail >= 0": tail >= 0}
+
+
+class StudentT(MeanReverting):
+    """Heavy, symmetric tails: ``sigma**2 = 1 + tail (X - mu)**2``.
+
+    The stationary law is Student's t, on ``1 + 2 kappa / (tail eps**2)`` degrees.
+
+    Examples
+    --------
+    >>> StudentT().param_names
+    ('kappa', 'mu', 'tail')
+    """
+
+    equation = "dX = kappa (mu - X) dt + eps sqrt(1 + tail (X - mu)^2) dW"
+
+    def volatility(self, x: Floats, mu: float, tail: float) -> Floats:
+        return PearsonIV().volatility(x, tail, mu)
+
+    def structure(self, kappa: float, mu: float, tail: float, eps: float) -> Pearson:
+        return PearsonIV().structure(kappa, mu, tail, mu, eps)
+
+    def conditions(self, tail: float) -> dict[str, bool]:
+        return PearsonIV().conditions(tail)
 
 
 class BrownianMotion(Model):

@@ -169,6 +169,26 @@ class Hyperbolic(Model):
         return kappa * (mu - x) / np.sqrt(1 + (x - mu) ** 2)
 
 
+class SkewHyperbolic(Model):
+    """The diffusion whose stationary law is the full, four-parameter hyperbolic.
+
+    Examples
+    --------
+    >>> SkewHyperbolic().equation
+    'dX = (skew + kappa (mu - X) / sqrt(1 + tail (X - mu)^2)) dt + eps dW'
+    """
+
+    equation = "dX = (skew + kappa (mu - X) / sqrt(1 + tail (X - mu)^2)) dt + eps dW"
+
+    def drift(
+        self, x: Floats, kappa: float, mu: float, tail: float, skew: float
+    ) -> Floats:
+        return skew + kappa * (mu - x) / np.sqrt(1 + tail * (x - mu) ** 2)
+
+    def conditions(self, tail: float) -> dict[str, bool]:
+        return {"tail >= 0": tail >= 0}
+
+
 class DoubleWell(Model):
     """Two stable states at ``+-sqrt(a / b)``: ``dX = (a X - b X**3) dt + eps dW``.
 

@@ -73,6 +73,8 @@ def solve_nonlinear(
         change = change[gained:]
         solve_linear(slopes[done + gained : stop], change)
         _nudge(following[gained:], change[1:], following[gained - 1], bounds)
+        known = path[max(done - _MAX_WINDOW, 0) : done + gained + 1]
+        _confine(following[gained:], known)
         done, pace = done + gained, 0.8 * pace + 0.2 * gained
     path[done + 1 :] = np.nan
 
@@ -87,3 +89,10 @@ def _nudge(
     low, high = (guess + 0.9 * (bound - guess) for bound in bounds)
     guess[:] = np.minimum(np.maximum(guess + change, low), high)
     np.copyto(guess, known, where=~np.isfinite(guess))
+
+
+def _confine(guess: FloatArray, known: FloatArray) -> None:
+    """Keep the guesses near the known states, or an unstable stretch runs away."""
+    lowest, highest = known.min(), known.max()
+    margin = (highest - lowest) * max(0.5, min(len(guess) / len(known) / 4, 30))
+    guess.clip(lowest - margin, highest + margin, out=guess)

@@ -23,6 +23,7 @@ MAX_SUBSTEPS = 4096
 _TOLERANCES = np.array([[2e-4], [1e-3], [2e-3]])
 _TINY = 1e-150
 _PROBES = 64
+_SUBSTEPS_AT_END = 8
 _SIDES = np.array([-1.0, 0.0, 1.0])
 _NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
 WEIGHTS /= WEIGHTS.sum()
@@ -135,7 +136,7 @@ class Scheme:
         tails = self.outcomes(states, self.step(states, time))[1:-1]
         states = np.append(states, tails[np.isfinite(tails)])
         count = 1
-        while (excess := self._excess_error(states, time / count) / slack) > 1:
+        while (excess := self._excess_error(states, time, count) / slack) > 1:
             if count == MAX_SUBSTEPS:
                 return count if excess < 100 else None
             count = min(math.ceil(1.1 * count * min(excess**0.4, 8)), MAX_SUBSTEPS)
@@ -173,9 +174,15 @@ class Scheme:
             return x.clip(low, high)
         return x
 
-    def _excess_error(self, states: FloatArray, time: float) -> float:
-        errors = np.sort(self._errors(states, time))
-        worst = errors[int(0.9 * len(errors))]
+    def _excess_error(self, states: FloatArray, time: float, count: int) -> float:
+        errors = self._errors(states, time / count)
+        if count >= _SUBSTEPS_AT_END:
+            # Beside an end the step looks the same at every scale, so more cannot help.
+            step = self.step(states, time / count)
+            for end in self._ends:
+                beside = 25 * step.variance > (states + step.move - end) ** 2
+                errors[beside & (step.growth > 0.95)] = 0
+        worst = np.sort(errors)[int(0.9 * len(errors))]
         return math.inf if math.isnan(worst) else worst
 
     def _errors(self, x: FloatArray, time: float) -> FloatArray:
