@@ -6,7 +6,6 @@ library, so the test is checked against paths that it had no hand in.
 
 import math
 from collections.abc import Callable
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -218,64 +217,21 @@ def shifted(rng: Generator, base: Any, size: float, count: int = 1) -> Any:
     return path + np.diff(path).std() * jumps.cumsum()
 
 
-p = partial
-Designs = dict[str, Callable[[Generator], Any]]
+def garch(rng: Generator, alpha: float = 0.08, beta: float = 0.9) -> FloatArray:
+    shocks = rng.standard_normal(DAYS)
+    factors = (beta + alpha * shocks[:-1] ** 2).tolist()
+    variances = accumulate(factors, lambda v, f: 1 - alpha - beta + f * v, initial=1.0)
+    return walk(np.sqrt(list(variances)) * shocks)
 
-CONTINUOUS: Designs = {
-    "CIR (0.6, 0.09, 0.06), the paper's null": cir,
-    "CIR, weekly, n = 1,500": p(cir, n=1500, dt=1 / 52),
-    "CIR, monthly, n = 600": p(cir, n=600, dt=1 / 12),
-    "CIR, quarterly, n = 200": p(cir, n=200, dt=1 / 4),
-    "CIR, n = 250": p(cir, n=250),
-    "CIR, n = 100": p(cir, n=100),
-    "CIR, n = 50": p(cir, n=50),
-    "CIR rounded to 1 basis point": p(rounded, tick=1e-4),
-    "CIR rounded to 5 basis points": p(rounded, tick=5e-4),
-    "CIR near zero (0.5, 0.03, 0.15)": p(cir, kappa=0.5, mu=0.03, sigma=0.15),
-    "Ornstein-Uhlenbeck, kappa = 5": p(ornstein_uhlenbeck, kappa=5),
-    "Ornstein-Uhlenbeck, kappa = 50": p(ornstein_uhlenbeck, kappa=50),
-    "CKLS, gamma = 1.5": ckls,
-    "Double well": double_well,
-    "Geometric Brownian motion": geometric,
-    "The paper's stochastic volatility": paper_volatility,
-}
-AWKWARD: Designs = {
-    "Heston, kappa = 3, nu = 1.5": p(heston, kappa=3, nu=1.5),
-    "Heston, kappa = 5, nu = 2.5": p(heston, kappa=5, nu=2.5),
-    "Volatility triples": p(volatility_break, factor=3),
-    "Volatility falls tenfold, kappa = 20": p(volatility_break, factor=0.1, kappa=20),
-    "Tick of 1 daily deviation": p(rounded, tick=CIR_DAILY_DEVIATION),
-    "Tick of 3 daily deviations": p(rounded, tick=3 * CIR_DAILY_DEVIATION),
-    "Tick of 9 daily deviations": p(rounded, tick=9 * CIR_DAILY_DEVIATION),
-    "Coarse tick in a third of the sample": calm_years,
-    "CIR near zero, rounded to 1 basis point": p(
-        rounded, tick=1e-4, base=p(cir, kappa=0.2, mu=0.01, sigma=0.07)
-    ),
-    "Stale on one day in ten": p(stale, share=0.1),
-    "Weekends filled forward": forward_filled,
-    "Ten holes of 40 days": with_holes,
-    "Half of the days dropped": days_dropped,
-    "Exponential steps": random_times,
-    "Intraday, U-shaped volatility": p(intraday, smile=2),
-    "Intraday, daily news bar": p(intraday, smile=2, news=4, day_effect=0.4),
-    "Intraday, ten days": p(intraday, days=10, bars=280, smile=2, news=3),
-    "Intraday, bid-ask bounce": p(intraday, spread=2),
-    "Small noise, double well": p(double_well, sigma=1e-3, x0=3.0, n=500, dt=0.01),
-    "Small noise, CIR": p(cir, kappa=2, mu=1, sigma=1e-3, x0=5.0, n=100, dt=0.05),
-    "Fast CIR (5, 0.05, 0.4), weekly": p(
-        cir, kappa=5, mu=0.05, sigma=0.4, n=2000, dt=1 / 52
-    ),
-}
-JUMPS: Designs = {
-    "The paper's jump design": p(paper_volatility, rate=0.2),
-    "The paper's jump design, n = 2,500": p(paper_volatility, n=2500, rate=0.2),
-    "Normal jumps of 1.5 deviations, one day in ten": p(
-        with_jumps, share=0.1, spread=1.5
-    ),
-    "Upward jumps of 2 deviations, one day in twenty": p(
-        with_jumps, share=0.05, mean=2
-    ),
-    "Student moves, 10 degrees of freedom": p(student, dof=10),
-    "Student moves, 20 degrees of freedom": p(student, dof=20),
-    "Variance gamma": variance_gamma,
-}
+
+def regimes(rng: Generator, factor: float = 2.5, stay: int = 100) -> FloatArray:
+    """Volatility that switches between two values, every ``stay`` days on average."""
+    is_high = (rng.random(DAYS) < 1 / stay).cumsum() % 2
+    return walk(factor**is_high * rng.standard_normal(DAYS))
+
+
+def decimalized(rng: Generator) -> FloatArray:
+    """A share price quoted in eighths, and in cents from half way."""
+    prices = geometric(rng) / 5
+    ticks = np.where(np.arange(DAYS + 1) < DAYS // 2, 0.125, 0.01)
+    return np.round(prices / ticks) * ticks

@@ -12,7 +12,15 @@ import numpy as np
 import pandas as pd
 from _rival_tests import barndorff_nielsen_shephard, lee_mykland
 from _study import print_table, replicate, study_parser
-from _test_designs import AWKWARD, CONTINUOUS, JUMPS, Designs
+from _test_tables import (
+    AWKWARD,
+    BEYOND_REACH,
+    CONTINUOUS,
+    FRESH,
+    FRESH_JUMPS,
+    JUMPS,
+    Designs,
+)
 
 from eigenmef.hypothesis import DiffusionHypothesisTest
 
@@ -20,6 +28,9 @@ TABLES = {
     "Continuous paths": CONTINUOUS,
     "Continuous paths in awkward data": AWKWARD,
     "Paths with jumps": JUMPS,
+    "Continuous paths, added after tuning": FRESH,
+    "Paths with jumps, added after tuning": FRESH_JUMPS,
+    "Continuous paths beyond the test's reach": BEYOND_REACH,
 }
 
 

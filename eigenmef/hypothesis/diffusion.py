@@ -3,7 +3,7 @@
 from typing import Any
 
 from eigenmef.hypothesis.diffusion_results import DiffusionTestResults
-from eigenmef.nonparametric.bandwidth import checked_bandwidth, paper_bandwidth
+from eigenmef.nonparametric.bandwidth import checked_bandwidth
 from eigenmef.nonparametric.standardized_moves import FEWEST_MOVES
 from eigenmef.sample import as_sample
 
@@ -64,7 +64,6 @@ class DiffusionHypothesisTest:
 
     def run(self) -> DiffusionTestResults:
         """Run the test. The same data gives the same results on every call."""
-        bandwidth = self.bandwidth or paper_bandwidth(self.sample)
-        results = DiffusionTestResults(self.sample, self.method, bandwidth)
+        results = DiffusionTestResults(self.sample, self.method, self.bandwidth)
         _ = results.pvalue  # data that cannot be tested is refused here, not on use
         return results

@@ -62,7 +62,11 @@ class DiffusionTestResults(Summarized):
 
     sample: Sample
     method: str
-    bandwidth: float
+    given_bandwidth: float | None
+
+    @property
+    def bandwidth(self) -> float:
+        return self.given_bandwidth or 4 * self._unit_bandwidth
 
     @property
     def statistic(self) -> float:
@@ -178,7 +182,7 @@ class DiffusionTestResults(Summarized):
 
     @cached_property
     def _moments(self) -> Moments:
-        return Moments.of(self._moves, self.sample.start)
+        return Moments.of(self._moves)
 
     @cached_property
     def _is_jump(self) -> BoolArray:
@@ -189,8 +193,12 @@ class DiffusionTestResults(Summarized):
         return KanayaStatistics(self.sample, self.bandwidth)
 
     @cached_property
+    def _unit_bandwidth(self) -> float:
+        return paper_bandwidth(self.sample, c=1)
+
+    @property
     def _deviation(self) -> float:
-        return float(self.sample.values.std(ddof=1))
+        return self._unit_bandwidth * len(self.sample.values) ** 0.2
 
     @cached_property
     def _chosen(self) -> KanayaStatistics | StandardizedStatistics:
@@ -204,8 +212,7 @@ class DiffusionTestResults(Summarized):
 
     @cached_property
     def _diagnostics(self) -> dict[str, list[float]]:
-        unit = paper_bandwidth(self.sample, 1)
-        bandwidths = {f"c = {c}": c * unit for c in (1, 2, 4)}
+        bandwidths = {f"c = {c}": c * self._unit_bandwidth for c in (1, 2, 4)}
         if self.bandwidth not in bandwidths.values():
             bandwidths["given"] = self.bandwidth
         moves = (self.sample.end - self.sample.start) / self._deviation

@@ -7,11 +7,10 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy.special import chdtrc
 
-from eigenmef._types import FloatArray
 from eigenmef._blocks import blocks
+from eigenmef._types import FloatArray
 from eigenmef.nonparametric.local_volatility import Window
 from eigenmef.nonparametric.standardized_moves import StandardizedMoves
-from eigenmef.nonparametric.rank_bins import RankBins
 
 # Squared normal scores are cut off here, so that no single move carries a moment.
 SKEW_CAP, KURTOSIS_CAP = 3.0**2, 3.5**2
@@ -23,7 +22,7 @@ KURTOSIS_DOUBT = 0.2
 class Moments:
     """What the test needs of the moves, in a size that does not grow with them.
 
-    ``skews`` sums the third Hermite polynomial in each bin of the starting level's
+    ``skews`` sums the third Hermite polynomial in each bin of the level's
     rank, scaled to a variance of ``counts``. ``kurtosis`` is a statistic and p-value.
     """
 
@@ -33,15 +32,15 @@ class Moments:
     largest: float
 
     @classmethod
-    def of(cls, moves: StandardizedMoves, states: FloatArray) -> "Moments":
-        scores, count = moves.scores, len(states)
+    def of(cls, moves: StandardizedMoves) -> "Moments":
+        scores, count = moves.scores, len(moves.scores)
         squares = _squared_normal_scores(scores, moves.window.dof)
         fourth = 0.0
         cubics = squares  # overwritten block by block, to save memory
         for rows in blocks(count):
             fourth += _quartic(squares[rows]).sum()
             cubics[rows] = np.copysign(1.0, scores[rows]) * _cubic(squares[rows])
-        bins, energy = RankBins.of(states), float(cubics @ cubics) + 1e-300
+        bins, energy = moves.bins, float(cubics @ cubics) + 1e-300
         return cls(
             bins.totals(cubics) / math.sqrt(energy / count),
             bins.counts,

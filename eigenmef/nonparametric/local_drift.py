@@ -1,12 +1,13 @@
 """Taking the drift out of moves, in place. Under small noise it is most of a move."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray, Floats
+from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.nonparametric.local_volatility import (
     OUTLIER,
     RUN,
@@ -15,15 +16,89 @@ from eigenmef.nonparametric.local_volatility import (
     run_deviance,
     tamed_moves,
 )
-from eigenmef.nonparametric.polynomials import best_polynomial, chebyshev_rows
+from eigenmef.nonparametric.polynomials import (
+    best_polynomial,
+    chebyshev_rows,
+    deviance_gains,
+)
 
-FIRST_DEGREE, HIGHEST_DEGREE = 3, 16
+CUBIC, MOST_TERMS = 4, 17
 MOST_ROUNDS = 12
 TREND_REACHES = (8, 2, 2, 2)
 
 
+@dataclass(frozen=True, eq=False)
+class _Regression:
+    """Weighted least squares of moves on ``exposure`` times polynomials in a state."""
+
+    moves: FloatArray
+    states: FloatArray
+    exposure: Floats
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        low, high = float(self.states.min()), float(self.states.max())
+        return (low + high) / 2, (high - low) / 2 or 1.0
+
+    def basis(self, rows: Floats, terms: int, weights: Floats = 1.0) -> FloatArray:
+        middle, radius = self._range
+        exposure = self.exposure[rows] if np.ndim(self.exposure) else self.exposure
+        places = (self.states[rows] - middle) / radius
+        return chebyshev_rows(places, weights * exposure, terms)
+
+    def products(self, pilot: FloatArray, terms: int) -> tuple[FloatArray, IntArray]:
+        """The Gram matrix with the moves last, and the outliers left out of it."""
+        gram, outliers = np.zeros((terms + 1, terms + 1)), []
+        precision = 1 / np.sqrt(pilot)
+        for rows in blocks(len(self.moves), 2**13):
+            weights = by_move(precision, rows)
+            scores = weights * self.moves[rows]
+            large = np.flatnonzero(scores**2 > OUTLIER)
+            weights[large] = scores[large] = 0
+            columns = self.basis(rows, terms + 1, weights)
+            columns[-1] = scores
+            gram += columns @ columns.T
+            outliers.append(rows.start + large)
+        return gram, np.concatenate(outliers)
+
+    def fit(
+        self, pilot: FloatArray, fewest: int
+    ) -> tuple[FloatArray, FloatArray, IntArray]:
+        """Coefficients, a root of their covariance, and the outliers.
+
+        High degrees are tried only if a line does worse than a cubic.
+        """
+        count = len(self.moves)
+        most = min(MOST_TERMS, count // 6)
+        for terms in (CUBIC, most) if fewest == 2 else (most,):
+            gram, outliers = self.products(pilot, terms)
+            fitted, root = best_polynomial(gram, count, 2 * math.log(count), fewest)
+            if len(fitted) == 2:
+                return fitted, root[:2, :2], outliers
+        return fitted, root, outliers
+
+
+def is_travelling(
+    moves: FloatArray, midpoints: FloatArray, exposure: Floats, pilot: FloatArray
+) -> bool:
+    """Whether the path starts at an extreme, or midpoints tell its direction.
+
+    A diffusion in equilibrium is reversible, so its moves are symmetric about each
+    midpoint at any step, and are best left with their drift in.
+    """
+    if not midpoints.min() < midpoints[0] < midpoints.max():
+        return True
+    gram, _ = _Regression(moves, midpoints, exposure).products(pilot, CUBIC)
+    gains = deviance_gains(gram, len(moves))
+    return bool(gains[-1] > 6 * math.log(len(moves)))
+
+
 def remove_state_drift(
-    moves: FloatArray, states: FloatArray, exposure: Floats, floor: FloatArray
+    moves: FloatArray,
+    states: FloatArray,
+    exposure: Floats,
+    pilot: FloatArray,
+    floor: FloatArray,
 ) -> FloatArray:
     """Subtract ``exposure`` times a robust polynomial in the state.
 
@@ -31,59 +106,26 @@ def remove_state_drift(
     fit is repeated until they settle. ``floor`` is the least variance of each run.
     Returns the residuals' pilot variances.
     """
-    low, high = float(states.min()), float(states.max())
-    middle, radius = (low + high) / 2, (high - low) / 2 or 1.0
-    exposure = np.broadcast_to(exposure, len(moves))
-
-    def basis(rows: Floats, size: int, weights: Floats = 1.0) -> FloatArray:
-        places = (states[rows] - middle) / radius
-        return chebyshev_rows(places, weights * exposure[rows], size)
-
-    pilot, terms = pilot_variances(moves), 2
+    regression, terms = _Regression(moves, states, exposure), 2
+    # With no bound on the first weights, a calm end would hide the slope from the fit.
+    pilot = np.maximum(pilot, 1e-8 * pilot.max())
     for _ in range(MOST_ROUNDS):
         variances = pilot + floor
-        coefficients, root, left_out = _fit(moves, basis, variances, terms)
+        coefficients, root, left_out = regression.fit(variances, terms)
         terms = len(coefficients)
         for rows in blocks(len(moves)):
-            moves[rows] -= coefficients @ basis(rows, terms)
+            moves[rows] -= coefficients @ regression.basis(rows, terms)
         pilot = pilot_variances(moves)
         if (pilot + floor > variances / 2).all():
             break
     # A move that the fit did not see may lie where the drift is only extrapolated.
-    root = root[:2, :2] if terms == 2 else root
-    error = ((root @ basis(left_out, len(root))) ** 2).sum(axis=0)
-    moves[left_out] /= np.sqrt(1 + error / variances[left_out // RUN])
+    error = ((root @ regression.basis(left_out, len(root))) ** 2).sum(axis=0)
+    error /= variances[left_out // RUN]
+    moves[left_out] /= np.sqrt(1 + error)
     if terms > 2:
-        # Beyond the fitted states a curve says nothing, so such a move is not judged.
-        seen, unseen = np.delete(states, left_out), states[left_out]
-        moves[left_out[(unseen < seen.min()) | (unseen > seen.max())]] = 0
+        # Far from the fitted states a curve says nothing, so the move is not judged.
+        moves[left_out[error > 100]] = 0
     return pilot
-
-
-def _fit(
-    moves: FloatArray, basis: Callable[..., FloatArray], pilot: FloatArray, fewest: int
-) -> tuple[FloatArray, FloatArray, Floats]:
-    """Weighted least squares: coefficients, a root of their covariance, outliers.
-
-    High degrees are tried only if a line does worse than a cubic.
-    """
-    count, precision = len(moves), 1 / np.sqrt(pilot)
-    most = min(HIGHEST_DEGREE, count // 6) + 2
-    for size in (FIRST_DEGREE + 2, most) if fewest == 2 else (most,):
-        gram, outliers = np.zeros((size, size)), []
-        for rows in blocks(count, 2**13):
-            weights = by_move(precision, rows)
-            scores = weights * moves[rows]
-            large = np.flatnonzero(scores**2 > OUTLIER)
-            weights[large] = scores[large] = 0
-            columns = basis(rows, size, weights)
-            columns[-1] = scores
-            gram += columns @ columns.T
-            outliers.append(rows.start + large)
-        coefficients, root = best_polynomial(gram, count, 2 * math.log(count), fewest)
-        if len(coefficients) == 2:
-            break
-    return coefficients, root, np.concatenate(outliers)
 
 
 def remove_trend(moves: FloatArray) -> bool:

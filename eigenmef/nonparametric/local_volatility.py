@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import zeta
 
-from eigenmef._types import FloatArray, Floats
 from eigenmef._blocks import blocks
+from eigenmef._types import FloatArray, Floats
 
 RUN = 16
 # The 11 smallest of 16 squared normals sum to 3.69 on average.
@@ -50,10 +50,10 @@ def by_move(by_run: Floats, rows: slice) -> Floats:
     return held.repeat(RUN)[: rows.stop - rows.start]
 
 
-def tamed_moves(moves: FloatArray) -> FloatArray:
+def tamed_moves(moves: FloatArray, out: FloatArray | None = None) -> FloatArray:
     """A copy with the outliers cut down, so that a jump hides no other."""
     deviations = np.sqrt(pilot_variances(moves))
-    tamed = moves.copy()
+    tamed = np.positive(moves, out=out)
     for rows in blocks(len(moves)):
         piece, deviation = tamed[rows], by_move(deviations, rows)
         large = np.flatnonzero(np.abs(piece) > CAP * deviation)

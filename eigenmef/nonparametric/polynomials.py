@@ -23,12 +23,21 @@ def best_polynomial(
     ``gram`` holds the products of the basis and, last, the response over ``count``
     rows. Each further term must lower the deviance by ``penalty``.
     """
+    losses = penalty * np.arange(len(gram)) - deviance_gains(gram, count)
+    size = fewest + int(losses[fewest:].argmin())
+    lower = _factor(gram)
+    inverse = np.asarray(np.linalg.inv(lower[:-1, :-1]), float)
+    return lower[-1, :size] @ inverse[:size, :size], inverse
+
+
+def deviance_gains(gram: FloatArray, count: int) -> FloatArray:
+    """How much the first 0, 1, 2, ... terms lower the deviance."""
+    unexplained = np.cumsum(_factor(gram)[-1, ::-1] ** 2)[::-1]
+    return count * np.log(unexplained[0] / unexplained)
+
+
+def _factor(gram: FloatArray) -> FloatArray:
     # The ridge lets the factorisation pass where the states take few values.
     ridge = np.full(len(gram), 1e-13 * gram[0, 0] + 1e-200)
     ridge[-1] = 1e-13 * gram[-1, -1] + 1e-200
-    lower = np.linalg.cholesky(gram + np.diag(ridge))
-    unexplained = np.cumsum(lower[-1, ::-1] ** 2)[::-1]
-    losses = count * np.log(unexplained) + penalty * np.arange(len(gram))
-    size = fewest + int(losses[fewest:].argmin())
-    inverse = np.linalg.inv(lower[:-1, :-1])
-    return lower[-1, :size] @ inverse[:size, :size], inverse
+    return np.asarray(np.linalg.cholesky(gram + np.diag(ridge)), float)

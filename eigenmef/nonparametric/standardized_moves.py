@@ -4,16 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import DataError
-from eigenmef._blocks import blocks
-from eigenmef.nonparametric.local_drift import remove_state_drift, remove_trend
+from eigenmef.nonparametric.local_drift import (
+    is_travelling,
+    remove_state_drift,
+    remove_trend,
+)
 from eigenmef.nonparametric.local_volatility import (
     RUN,
     Window,
     by_move,
+    pilot_variances,
     tamed_moves,
 )
+from eigenmef.nonparametric.rank_bins import RankBins
 from eigenmef.nonparametric.volatility_patterns import (
     remove_daily_pattern,
     remove_state_pattern,
@@ -31,12 +37,14 @@ DITHER_SEED = 2008
 class StandardizedMoves:
     """``scores`` follow Student's law with ``window.dof`` if the path is continuous.
 
+    ``bins`` groups them by level, so that they are symmetric within each group.
     ``patterns`` names what the volatility was found to follow besides time, and
     ``dithered`` counts the moves that got noise because their tick is coarse.
     ``detrended`` says whether a drift in time was taken out too.
     """
 
     scores: FloatArray
+    bins: RankBins
     window: Window
     patterns: tuple[str, ...]
     dithered: int
@@ -50,9 +58,12 @@ def standardize(sample: Sample) -> StandardizedMoves:
     ticks = np.spacing(np.abs(sample.start[::RUN]))
     np.maximum(ticks, sample.local_tick[::RUN], out=ticks)
     squared_ticks = (ticks / unit[::RUN]) ** 2
-    pilot = remove_state_drift(moves, sample.start, exposure, squared_ticks / 4)
-    _require_noise(moves, sample.name)
+    floor, pilot = squared_ticks / 4, pilot_variances(moves)
     midpoints = sample.start + sample.end  # twice them, which has the same ranks
+    travels = is_travelling(moves, midpoints, exposure, pilot + floor)
+    if travels:
+        pilot = remove_state_drift(moves, sample.start, exposure, pilot, floor)
+        _require_noise(moves, sample.name)
     dithered = _dither(moves, midpoints, ticks * (pilot < COARSE * squared_ticks), unit)
     del unit, exposure
     detrended = remove_trend(moves)
@@ -60,12 +71,18 @@ def standardize(sample: Sample) -> StandardizedMoves:
     slots = sample.time_of_day
     if slots is not None and remove_daily_pattern(moves, slots):
         patterns.append("time of day")
-    if remove_state_pattern(moves, midpoints):
+    midpoints -= midpoints.min()
+    bins = RankBins.of(midpoints)
+    if remove_state_pattern(moves, midpoints, bins):
         patterns.append("level")
-    squares = np.square(tamed_moves(moves), out=midpoints)
+    squares = tamed_moves(moves, out=midpoints)
+    squares **= 2
     window = Window.chosen_for(squares)
     window.divide(moves, squares)
-    return StandardizedMoves(moves, window, tuple(patterns), dithered, detrended)
+    if travels:
+        # What is left of a move is independent of its start, not of its midpoint.
+        bins = RankBins.of(sample.start)
+    return StandardizedMoves(moves, bins, window, tuple(patterns), dithered, detrended)
 
 
 def _scaled_moves(sample: Sample) -> tuple[FloatArray, FloatArray, Floats]:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.special import chdtri, digamma, ndtri
 
-from eigenmef._types import FloatArray, IntArray
 from eigenmef._blocks import blocks
+from eigenmef._types import FloatArray, IntArray
 from eigenmef.nonparametric.local_volatility import RUN, TINY, run_deviance, tamed_moves
 from eigenmef.nonparametric.polynomials import best_polynomial, chebyshev_rows
 from eigenmef.nonparametric.rank_bins import RankBins
@@ -30,14 +30,16 @@ def step_offset(moves: FloatArray, lengths: FloatArray) -> float:
     return float(STEP_OFFSETS[losses.argmin()])
 
 
-def remove_state_pattern(moves: FloatArray, midpoints: FloatArray) -> bool:
+def remove_state_pattern(
+    moves: FloatArray, midpoints: FloatArray, bins: RankBins
+) -> bool:
     """Divide each move, in place, by the deviation at its midpoint, unless that harms.
 
     The midpoint, unlike the start, takes out the skew that Ito's formula gives a
-    move whose volatility depends on the state.
+    move whose volatility depends on the state. ``midpoints`` count from the lowest.
     """
-    bins, squares = RankBins.of(midpoints), tamed_moves(moves)
-    # Under fast reversion a move's mean depends on its midpoint.
+    squares = tamed_moves(moves)
+    # Once a fast drift is taken out, a move's mean depends on its midpoint.
     means = bins.totals(squares) / np.maximum(bins.counts, 1)
     for rows in blocks(len(moves)):
         squares[rows] = (squares[rows] - bins.read(means, rows)) ** 2
@@ -50,9 +52,24 @@ def remove_state_pattern(moves: FloatArray, midpoints: FloatArray) -> bool:
     # Volatility that moves in time also seems to follow the level, but not within runs.
     if loss > 4:
         return False
+    held = bins.counts > 0
+    centres = bins.totals(midpoints)[held] / bins.counts[held]
+    curve = _extended(centres, np.sqrt(variances[held]), float(midpoints.max()))
     for rows in blocks(len(moves)):
-        moves[rows] /= bins.read(np.sqrt(variances), rows)
+        moves[rows] /= np.interp(midpoints[rows], *curve)
     return True
+
+
+def _extended(
+    levels: FloatArray, deviations: FloatArray, top: float
+) -> tuple[FloatArray, FloatArray]:
+    """The curve from level zero to ``top``: straight on where it rises, else flat."""
+    ends, inward = [], min(3, len(levels) - 1)
+    for end, outer, inner in ((0.0, 0, inward), (top, -1, -1 - inward)):
+        rise = max(deviations[outer] - deviations[inner], 0.0)
+        run = abs(levels[outer] - levels[inner]) or 1.0
+        ends.append(deviations[outer] + rise / run * abs(end - levels[outer]))
+    return np.r_[0.0, levels, top], np.r_[ends[0], deviations, ends[1]]
 
 
 def _log_variances(totals: FloatArray, dofs: FloatArray) -> FloatArray:
