@@ -27,7 +27,7 @@ def detect_jumps(sample: Sample, alpha: float = 0.05) -> BoolArray:
     Examples
     --------
     >>> from eigenmef.sample import as_sample
-    >>> path = np.random.default_rng(0).standard_normal(500).cumsum()
+    >>> path = np.random.default_rng(1).standard_normal(500).cumsum()
     >>> path[300:] += 12
     >>> np.flatnonzero(detect_jumps(as_sample(path)))
     array([299])

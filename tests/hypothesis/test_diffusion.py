@@ -1,0 +1,214 @@
+"""The diffusion test as users call it."""
+
+import math
+import pickle
+import tracemalloc
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from _test_designs import brownian, cir, on_weekdays, student
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eigenmef import EigenMEF
+from eigenmef.exceptions import DataError
+from eigenmef.hypothesis import DiffusionHypothesisTest
+from eigenmef.hypothesis.kanaya import KanayaStatistics
+from eigenmef.models import Vasicek
+
+
+def run(data, *args, **options):
+    return DiffusionHypothesisTest(data, *args, **options).run()
+
+
+def words(results):
+    return " ".join(str(results).split())
+
+
+@pytest.fixture(scope="module")
+def smooth():
+    return on_weekdays(cir(np.random.default_rng(3), n=1500)).rename("rate")
+
+
+@pytest.fixture(scope="module")
+def broken(smooth):
+    return smooth + 0.02 * (smooth.index >= "2003-03-03")
+
+
+def test_a_jump_is_rejected_dated_and_measured(smooth, broken):
+    assert run(smooth).pvalue > 0.05
+    assert run(smooth).jumps.empty
+    results = run(broken)
+    assert results.pvalue < 1e-10
+    assert list(results.jumps.index) == [pd.Timestamp("2003-03-03")]
+    assert results.jumps["change"].iloc[0] == broken.diff()["2003-03-03"]
+    assert (results.nobs, results.dt, len(results.dropped)) == (1500, 1 / 252, 0)
+
+
+def test_the_statistic_and_critical_values_agree_with_the_pvalue(smooth):
+    results = run(smooth)
+    assert results.statistic == pytest.approx(-math.log(results.pvalue))
+    expected = {"1%": 4.6052, "5%": 2.9957, "10%": 2.3026}
+    assert results.critical_values == pytest.approx(expected, abs=1e-4)
+    assert results.pvalue >= results.components["pvalue"].min()
+
+
+def test_the_summary_stands_alone(smooth, broken):
+    text = words(run(broken))
+    for part in ("H0: the path is continuous", "rate", "2000-01-03", "years"):
+        assert part in text
+    assert "are rejected at the 5% level" in text
+    assert "2003-03-03" in text
+    assert "same at every bandwidth" in text
+    assert "does not show that the series is Markov" in words(run(smooth))
+
+
+def test_the_summary_says_when_noise_was_added(smooth):
+    assert "Seeded noise" in words(run((smooth * 500).round()))
+    assert "Seeded noise" not in words(run(smooth.round(5)))
+
+
+def test_bandwidth_diagnostics_repeat_the_test_at_each_bandwidth(smooth):
+    table = run(smooth, bandwidth=0.002).bandwidth_diagnostics
+    assert list(table.index) == ["c = 1", "c = 2", "c = 4", "given"]
+    unit = smooth.std() * len(smooth) ** -0.2
+    assert table["h"].to_numpy() == pytest.approx([unit, 2 * unit, 4 * unit, 0.002])
+    for h, pvalue in zip(table["h"], table["pvalue"], strict=True):
+        assert run(smooth, bandwidth=h).pvalue == pvalue
+    assert table["min_obs"].iloc[:3].is_monotonic_increasing
+    pd.testing.assert_frame_equal(
+        run(smooth * 100).bandwidth_diagnostics.drop(columns="h"),
+        table.drop(columns="h", index="given"),
+    )
+
+
+def test_the_papers_method_is_wired_in_and_flagged(smooth):
+    results = run(smooth, method="kanaya")
+    paper = KanayaStatistics(results.sample, results.bandwidth)
+    assert (results.statistic, results.pvalue) == (paper.m_hat, paper.pvalue)
+    assert (run(smooth).m_hat, run(smooth).m2_hat) == (paper.m_hat, paper.m2_hat)
+    assert "p-value is unreliable" in words(results)
+
+
+def test_the_default_does_not_need_the_papers_statistic(smooth):
+    results = run(smooth + 150)
+    assert "Bandwidth diagnostics" in str(results)
+    with pytest.raises(DataError, match="underflows"):
+        _ = results.m_hat
+
+
+def test_results_repeat_pickle_and_leave_the_data_alone(smooth):
+    ticks = (smooth.to_numpy() * 500).round()
+    before = ticks.copy()
+    test = DiffusionHypothesisTest(ticks)
+    assert str(test.run()) == str(test.run())
+    assert str(pickle.loads(pickle.dumps(test.run()))) == str(test.run())
+    assert np.array_equal(ticks, before)
+
+
+def test_plots(broken):
+    results = run(broken)
+    assert len(results.plot().axes[0].lines[-1].get_xdata()) == 1
+    drawn = results.plot_bandwidth().axes[0].lines[0].get_xdata()
+    assert drawn == pytest.approx(results.bandwidth_diagnostics["h"].to_numpy())
+    plt.close("all")
+
+
+def test_refit_leaves_out_the_jumps(smooth, broken):
+    fit = EigenMEF(Vasicek()).fit(broken)
+    clean = run(broken).refit(fit)
+    assert clean.dropped["reason"].to_dict() == {pd.Timestamp("2003-03-03"): "jump"}
+    truth = EigenMEF(Vasicek()).fit(smooth).eps
+    assert clean.eps == pytest.approx(truth, rel=0.01)
+    assert fit.eps > 1.05 * truth
+    assert run(broken).refit(clean).nobs == clean.nobs == fit.nobs - 1
+
+
+def test_refit_refuses_what_is_not_a_fit_of_this_data(smooth, broken):
+    with pytest.raises(DataError, match="other data"):
+        run(broken).refit(EigenMEF(Vasicek()).fit(smooth))
+    with pytest.raises(TypeError, match="not the results of a fit"):
+        run(broken).refit(Vasicek())
+
+
+def test_refusals_give_the_cure(smooth):
+    assert run(smooth[:51]).nobs == 50
+    with pytest.raises(DataError, match="49 .* at least 50"):
+        run(smooth[:50])
+    with pytest.raises(ValueError, match="method='bns'.*'standardized'"):
+        run(smooth, method="bns")
+    with pytest.raises(ValueError, match="bandwidth=-1"):
+        run(smooth, bandwidth=-1)
+
+
+@pytest.mark.parametrize(
+    "path", [np.arange(200.0), np.exp(-np.arange(200) / 50), np.arange(200) % 2]
+)
+def test_a_path_without_noise_is_refused(path):
+    with pytest.raises(DataError, match="no noise"):
+        run(path)
+
+
+@given(st.integers(0, 999), st.floats(-12, 12), st.sampled_from([0, 0.3, 1, 4]))
+def test_the_unit_does_not_matter(seed, exponent, tick):
+    path = student(np.random.default_rng(seed), 8, 400)
+    path = np.round(path / tick) if tick else path
+    assert run(path * 10**exponent).pvalue == pytest.approx(run(path).pvalue, rel=1e-6)
+
+
+def test_a_tiny_spread_round_a_huge_level_keeps_its_pvalue(smooth):
+    assert run(1e9 + smooth * 100).pvalue == pytest.approx(run(smooth).pvalue, rel=1e-2)
+
+
+@given(
+    st.integers(0, 999),
+    st.integers(60, 300),
+    st.lists(st.sampled_from([0, 1e-12, 1e-3, 1, 1e12]), min_size=1, max_size=6),
+    st.sampled_from([np.asarray, np.round, np.abs, np.sign, np.tanh]),
+    st.booleans(),
+)
+def test_no_input_gives_nan_or_a_numpy_warning(seed, count, scales, shape, is_uneven):
+    rng = np.random.default_rng(seed)
+    scale = np.repeat(scales, count)[:: len(scales)]
+    path = pd.Series(shape((scale * rng.standard_cauchy(count)).cumsum()))
+    if is_uneven:
+        path.index = rng.exponential(size=count).cumsum()
+    try:
+        results = run(path)
+    except DataError:
+        return
+    assert 0 < results.pvalue <= 1
+    for table in (results.components, results.bandwidth_diagnostics, results.jumps):
+        assert np.isfinite(table.to_numpy()).all()
+    assert "nan" not in words(results).split()
+
+
+def test_peak_memory_is_under_ten_times_the_input():
+    path = brownian(np.random.default_rng(0), 500_000)
+    tracemalloc.start()
+    run(path).summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * path.nbytes
+
+
+def test_the_papers_series_are_rejected_in_any_unit(tbill, nok_per_gbp):
+    for series in (tbill, nok_per_gbp):
+        pvalues = [run(series * unit, dt=1 / 252).pvalue for unit in (1, 0.01, 100)]
+        assert pvalues[0] < 1e-5
+        assert pvalues == pytest.approx([pvalues[0]] * 3, rel=1e-8, abs=0)
+    assert run(tbill).m_hat == pytest.approx(6.32e-10, rel=2e-3, abs=0)
+
+
+@pytest.mark.parametrize("first", ["1971", "2000", "2014"])
+def test_the_swiss_franc_jumps_when_its_floor_goes(read_series, first):
+    jumps = run(read_series("DEXSZUS.csv")[first:]).jumps
+    assert pd.Timestamp("2015-01-15") in jumps.index
+
+
+def test_rounding_near_zero_is_not_a_jump(read_series):
+    results = run(read_series("DTB3.csv")["2009":"2015"])
+    assert results.pvalue > 0.05
+    assert "Seeded noise" in words(results)
