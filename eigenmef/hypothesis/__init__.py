@@ -1,6 +1,15 @@
 """Hypothesis tests: of continuous paths, and of a fitted model."""
 
+from eigenmef.hypothesis.breaks import BreakResults, BreakTest
 from eigenmef.hypothesis.diffusion import DiffusionHypothesisTest
 from eigenmef.hypothesis.diffusion_results import DiffusionTestResults
+from eigenmef.hypothesis.specification import SpecificationResults, SpecificationTest
 
-__all__ = ["DiffusionHypothesisTest", "DiffusionTestResults"]
+__all__ = [
+    "BreakResults",
+    "BreakTest",
+    "DiffusionHypothesisTest",
+    "DiffusionTestResults",
+    "SpecificationResults",
+    "SpecificationTest",
+]

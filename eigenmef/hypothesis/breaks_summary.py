@@ -1,0 +1,83 @@
+"""The break test's results in words and tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from eigenmef.estimation.results import EigenMEFResults
+from eigenmef.exceptions import DataError, EstimationError, ModelError
+from eigenmef.hypothesis.breaks_scan import TRIM
+from eigenmef.hypothesis.specification import FEWEST_TRANSITIONS, SpecificationTest
+from eigenmef.hypothesis.verdicts import component_level
+from eigenmef.report import Summary, Table
+
+if TYPE_CHECKING:
+    from eigenmef.hypothesis.breaks import BreakResults
+
+HYPOTHESES = ("H0: the parameters are constant", "H1: they change at one unknown date")
+_CLUSTERING_LEVEL = 0.001
+
+
+def summarize(results: BreakResults) -> Summary:
+    fit, parts = results.fit, results.parts
+    sample = fit.sample
+    facts: list[tuple[str, str | float]] = [
+        *sample.facts(),
+        ("Model", fit.diffusion.name),
+        ("Statistic", results.statistic),
+        ("p-value", results.pvalue),
+        ("Likeliest date", sample.label(results.row())),
+    ]
+    rows = [(*part, sample.label(results.row(name))) for name, part in parts.items()]
+    tables = [
+        Table(["statistic", "df", "p-value", "date"], list(parts), rows, "Components")
+    ]
+    notes = [
+        f"The test searches the middle {100 - 2 * TRIM}% of the sample. A component "
+        f"rejects below p = {component_level(len(parts)):.4f}."
+    ]
+    if results.failures:
+        try:
+            sides = results.before, results.after
+            notes += _wandering_note(sides) if "noise" in results.failures else []
+            tables.append(_sides_table(results, sides))
+        except (DataError, EstimationError, ModelError) as error:
+            notes.append(f"One side of the date cannot be fitted. {error}")
+    heading = [fit.diffusion.equation, *HYPOTHESES]
+    notes += sample.notes()
+    return Summary("Break Test", heading, facts, tables, _verdict(results), notes)
+
+
+def _sides_table(results: BreakResults, sides: tuple[EigenMEFResults, ...]) -> Table:
+    columns = [column for side in sides for column in (side.point, side.errors)]
+    rows = list(zip(*columns, strict=True))
+    title = f"Fits to {sides[0].nobs:,} transitions before and {sides[1].nobs:,} after"
+    names = results.fit.diffusion.point_names
+    return Table(["before", "std err", "after", "std err"], names, rows, title)
+
+
+def _verdict(results: BreakResults) -> str:
+    if not results.failures:
+        return (
+            "Constant parameters are not rejected at the 5% level, so the likeliest "
+            "date is no evidence of a break."
+        )
+    label = results.fit.sample.label
+    changes = [f"the {k} changes at {label(results.row(k))}" for k in results.failures]
+    return f"Constant parameters are rejected at the 5% level: {' and '.join(changes)}."
+
+
+def _wandering_note(sides: tuple[EigenMEFResults, ...]) -> list[str]:
+    long = [
+        side
+        for side in sides
+        if side.nobs >= max(FEWEST_TRANSITIONS, 10 * len(side.free))
+    ]
+    clustering = (SpecificationTest(s).run().findings.lag_pvalues[1] for s in long)
+    if not any(pvalue < _CLUSTERING_LEVEL for pvalue in clustering):
+        return []
+    return [
+        "Volatility still clusters once the sample is split. Stochastic volatility "
+        "rejects a constant noise as a break does, so read the noise's date as the "
+        "largest of many changes."
+    ]

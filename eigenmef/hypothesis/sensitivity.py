@@ -1,0 +1,120 @@
+"""How a fit's shocks answer to its parameters, and functions of the state to test."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.estimation.innovations import choose_innovations
+from eigenmef.estimation.results import EigenMEFResults
+from eigenmef.exceptions import DataError, ModelError
+
+#: The mean of a standard normal's absolute value.
+MEAN_SIZE = float(np.sqrt(2 / np.pi))
+#: Shocks count up to this many typical deviations, so that none carries a regression.
+CAP = 5.0
+_KNOTS = 65
+
+
+def checked_fit(fit: object, fewest: int, purpose: str) -> EigenMEFResults:
+    if not isinstance(fit, EigenMEFResults):
+        raise ModelError(
+            f"fit must be a fitted model, such as EigenMEF(CIR()).fit(data); got a "
+            f"{type(fit).__name__}."
+        )
+    fit.sample.require(max(fewest, 10 * len(fit.free)), purpose)
+    return fit
+
+
+def check_finite(fit: EigenMEFResults, *arrays: FloatArray) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        values = fit.sample.values
+        raise DataError(
+            f"{fit.diffusion.name} has no transition law at these parameters over all "
+            f"of the data's range, {values.min():.4g} to {values.max():.4g}, so it "
+            "cannot be tested. Fit it to this data, or choose another model."
+        )
+
+
+def capped(shocks: FloatArray) -> FloatArray:
+    limit = CAP * np.abs(shocks).mean() / MEAN_SIZE
+    return np.clip(shocks, -limit, limit)
+
+
+class Slopes(NamedTuple):
+    """A row a parameter: the gradients of the mean, in deviations, and of log scale."""
+
+    shocks: FloatArray
+    mean: FloatArray
+    scale: FloatArray
+
+
+class Sensitivity:
+    """The conditional mean and variance, differentiated in some of the parameters."""
+
+    def __init__(self, fit: EigenMEFResults, parameters: tuple[int, ...]) -> None:
+        model, chosen = fit.diffusion, list(parameters)
+        names = [model.point_names[index] for index in chosen]
+        self.in_drift = np.isin(names, model.drift_names)
+        self.in_noise = np.isin(names, [*model.volatility_names, "eps"])
+        # Optimal weights never use a user's eigenfunction, which moves with theta.
+        self._problem = replace(fit.problem, weights="optimal", order=1)
+        innovations = choose_innovations(self._problem, fit.point)
+        self._sign = np.sign(innovations.coordinate.slope(fit.sample.values[0]))
+        errors = np.nan_to_num(fit.errors, nan=fit.eps / np.sqrt(fit.nobs))
+        self.offsets = np.maximum(1e-3 * errors, 1e-9 * np.abs(fit.point))[chosen]
+        points = np.tile(fit.point, (len(chosen) + 1, 1))
+        points[range(1, len(points)), chosen] += self.offsets
+        self._differences = innovations.at(points)
+
+    def at(self, rows: slice) -> Slopes:
+        """The gradients are per offset, so they are free of every unit."""
+        residuals, cumulants = self._differences(*self._problem.transitions(rows))
+        variances = cumulants[:, 0]
+        per_deviation = self._sign / np.sqrt(variances[0])
+        return Slopes(
+            residuals[0] * per_deviation,
+            (residuals[0] - residuals[1:]) * per_deviation,
+            np.log(variances[1:] / variances[0]) / 2,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class UnitScale:
+    """Lamperti's coordinate, in which the noise has variance 1 over the whole span."""
+
+    knots: FloatArray
+    values: FloatArray
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, fit: EigenMEFResults) -> UnitScale:
+        sample = fit.sample
+        probes = np.sort(sample.start[:: sample.nobs // 4096 + 1])
+        inner = probes[np.linspace(0, len(probes) - 1, _KNOTS).astype(int)]
+        knots = np.unique([sample.values.min(), *inner, sample.values.max()])
+        widths = np.diff(knots)
+        noise = fit.volatility(knots[:-1] + widths / 2) * np.sqrt(sample.span)
+        values = np.append(0, np.cumsum(widths / noise))
+        levels = np.interp(probes, knots, values)
+        spread = max(float(levels.std()), 1e-3 * values[-1])
+        return cls(knots, values, float(levels.mean()), spread)
+
+    def __call__(self, states: Floats) -> Floats:
+        return np.interp(states, self.knots, self.values) - self.centre
+
+    def powers(self, states: FloatArray, degree: int) -> FloatArray:
+        return bounded_powers(self(states) / self.spread, degree)
+
+
+def bounded_powers(standardized: FloatArray, degree: int) -> FloatArray:
+    """Powers from 0 of the state, squeezed so that no far value has much leverage."""
+    powers = np.ones((degree + 1, *standardized.shape), standardized.dtype)
+    squeezed = np.tanh(standardized / 3)
+    for row in range(degree):
+        np.multiply(powers[row], squeezed, out=powers[row + 1])
+    return powers

@@ -1,0 +1,106 @@
+"""The specification test's results in words and tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eigenmef.hypothesis.verdicts import LEVEL, component_level, listed
+from eigenmef.models.density import density_method
+from eigenmef.report import Summary, Table
+
+if TYPE_CHECKING:
+    from eigenmef.hypothesis.specification import SpecificationResults
+
+# The share of moves smaller than the tick at which the summary gives a caution.
+_COARSE_SHARE = 0.05
+
+
+def summarize(results: SpecificationResults) -> Summary:
+    fit, shape = results.fit, results.findings.shape
+    model = fit.diffusion
+    null = "this model, at the given parameters," if fit.source else "this model"
+    heading = [model.equation, f"H0: {null} made the data"]
+    facts: list[tuple[str, str | float]] = [
+        *fit.sample.facts(),
+        ("Model", model.name),
+        ("Statistic", results.statistic),
+        ("p-value", results.pvalue),
+        ("Skewness of shocks", shape.skewness),
+        ("Kurtosis of shocks", shape.kurtosis),
+    ]
+    parts = results.parts
+    table = Table(
+        ["statistic", "df", "p-value"], list(parts), list(parts.values()), "Components"
+    )
+    return Summary(
+        "Specification Test",
+        heading,
+        facts,
+        [table],
+        _verdict(results),
+        [*_notes(results), *fit.sample.notes()],
+    )
+
+
+def _verdict(results: SpecificationResults) -> str:
+    name, failures = results.fit.diffusion.name, results.failures
+    if not failures:
+        return (
+            f"{name} is not rejected at the 5% level: no fault shows in the drift, the "
+            "volatility, the shape of the shocks or their serial dependence. Other "
+            "models may fit as well."
+        )
+    sentences = {
+        "drift": "The drift is wrong: the state predicts the shocks.",
+        "volatility": "The volatility is wrong: the shocks' size is not as the model "
+        "has it at every state.",
+        "shape": f"The shape is wrong: the shocks {_shape_faults(results)}.",
+        "serial dependence": f"There is serial dependence: {_lag_faults(results)}.",
+    }
+    faults = " ".join(sentences[failure] for failure in failures)
+    return f"{name} is rejected at the 5% level. {faults}"
+
+
+def _shape_faults(results: SpecificationResults) -> str:
+    shape = results.findings.shape
+    tails = "have heavy tails" if shape.kurtosis_score > 0 else "have light tails"
+    lean = "lean right" if shape.skewness > 0 else "lean left"
+    faults = {tails: shape.kurtosis_score, lean: shape.skewness_score}
+    bar = min(2.576, max(map(abs, faults.values())))
+    return listed([text for text, score in faults.items() if abs(score) >= bar])
+
+
+def _lag_faults(results: SpecificationResults) -> str:
+    pvalues = results.findings.lag_pvalues
+    faults = "the shocks are autocorrelated", "volatility clusters"
+    bar = max(LEVEL / 2, min(pvalues))
+    return listed([text for text, p in zip(faults, pvalues, strict=True) if p <= bar])
+
+
+def _notes(results: SpecificationResults) -> list[str]:
+    fit = results.fit
+    sample = fit.sample
+    notes = [
+        "The parameters were not estimated on this data, so their values are tested "
+        "too, as if they had no error."
+        if fit.source
+        else "The test allows for the estimated parameters.",
+        f"A component rejects the model below p = "
+        f"{component_level(len(results.parts)):.4f}. The shocks are normal scores of "
+        f"the {density_method(fit.diffusion, fit.point)} law.",
+    ]
+    if not fit.source and len(fit.free) > len(fit.problem.free):
+        notes.append(
+            f"The data contradict the given eps, so the model is tested at the data's "
+            f"own, {fit.eps:.4g}."
+        )
+    if sample.tick:
+        moves = fit.volatility(sample.start) * np.sqrt(sample.steps)
+        if (share := np.mean(sample.local_tick > moves)) > _COARSE_SHARE:
+            notes.append(
+                f"The tick is wider than the model's typical move in {share:.0%} of "
+                "the transitions, so rounding alone may reject it. Test longer steps."
+            )
+    return notes

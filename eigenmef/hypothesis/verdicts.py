@@ -1,0 +1,62 @@
+"""From the components of a test to one p-value, and to the names of what fails."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import pandas as pd
+
+from eigenmef.hypothesis.standardized import SMALLEST_PVALUE
+
+LEVEL = 0.05
+
+
+class Component(NamedTuple):
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def smallest_of(pvalues: Iterable[float]) -> float:
+    """Tippett's combination, which is exact for independent p-values."""
+    found = list(pvalues)
+    hazard = -len(found) * math.log1p(-min(*found, 1 - 1e-16))
+    return max(-math.expm1(-hazard), SMALLEST_PVALUE)
+
+
+def component_level(count: int) -> float:
+    """The p-value below which one of ``count`` components rejects the whole null."""
+    return 1 - (1 - LEVEL) ** (1 / count)
+
+
+def listed(phrases: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+
+
+class Combined:
+    """The public face of a test whose p-value is its smallest component's."""
+
+    parts: Mapping[str, Component]
+
+    @property
+    def pvalue(self) -> float:
+        return smallest_of(part.pvalue for part in self.parts.values())
+
+    @property
+    def statistic(self) -> float:
+        return abs(math.log(self.pvalue))
+
+    @property
+    def components(self) -> pd.DataFrame:
+        return pd.DataFrame(list(self.parts.values()), list(self.parts))
+
+    @property
+    def ranked(self) -> list[str]:
+        """The components, the clearest first."""
+        parts = self.parts
+        return sorted(parts, key=lambda k: (parts[k].pvalue, -parts[k].statistic))
+
+    @property
+    def failures(self) -> list[str]:
+        level = component_level(len(self.parts))
+        return [name for name in self.ranked if self.parts[name].pvalue < level]
