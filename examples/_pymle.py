@@ -1,0 +1,44 @@
+"""Our models as pymle's, for the studies that compare the two packages."""
+
+import contextlib
+import io
+from typing import Any
+
+import numpy as np
+from pymle.core import TransitionDensity
+from pymle.core.Model import Model1D
+from pymle.fit.AnalyticalMLE import AnalyticalMLE
+from pymle.fit.Minimizer import ScipyMinimizer
+
+from eigenmef._types import FloatArray
+from eigenmef.models import Model
+
+
+class Bridged(Model1D):
+    """One of our models; its parameters are a point, with ``eps`` last."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def drift(self, x: Any, t: float) -> Any:
+        return self.model.b(x, self._params)
+
+    def diffusion(self, x: Any, t: float) -> Any:
+        return self._params[-1] * self.model.sigma(x, self._params)
+
+
+def fit(
+    model: Model1D, density: str, x: FloatArray, dt: float, near: Any, fast: bool = True
+) -> FloatArray:
+    """pymle's fit from ``near``, inside bounds a factor of ten either side of it.
+
+    ``density`` is "Exact", "Euler" or "Kessler"; ``fast`` picks its quickest minimizer.
+    """
+    start = np.array(near, dtype=float)
+    bounds = [tuple(sorted((value / 10, value * 10))) for value in start]
+    law = getattr(TransitionDensity, f"{density}Density")(model)
+    quick = {"minimizer": ScipyMinimizer("L-BFGS-B", 1e-12, {"maxiter": 250})}
+    with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+        likelihood = AnalyticalMLE(x, bounds, dt, law, **(quick if fast else {}))
+        return likelihood.estimate_params(start).params
