@@ -16,6 +16,7 @@ from eigenmef._types import FloatArray, Floats
 from eigenmef.models.gaussian_law import normal_log_density
 from eigenmef.models.lamperti import Lamperti
 from eigenmef.models.scheme import WEIGHTS, Scheme
+from eigenmef.models.substeps import count_substeps
 
 _MAX_SUBSTEPS = 256
 # An error in the moments moves a log-likelihood only by its square.
@@ -51,7 +52,7 @@ class ApproximateLaw:
         self, start: FloatArray, time: Floats
     ) -> tuple[Lamperti, FloatArray, FloatArray]:
         scheme = self.scheme
-        count = scheme.count_substeps(start, float(np.max(time)), _SLACK) or 1
+        count = count_substeps(scheme, start, float(np.max(time)), _SLACK) or 1
         step = scheme.compose(start, time, min(count, _MAX_SUBSTEPS))
         states = np.vstack([start, scheme.outcomes(start, step)])
         # A fitted point may explode, or leave its volatility's domain, within a step.

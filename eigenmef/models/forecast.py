@@ -13,6 +13,7 @@ from eigenmef.models.base import Model
 from eigenmef.models.laws import ExactLaw, exact_law
 from eigenmef.models.scheme import Scheme
 from eigenmef.models.simulation import as_state
+from eigenmef.models.substeps import count_substeps, failure
 
 MAX_TIMES = 100_000
 #: Particles times sub-steps, for a model with no exact law.
@@ -72,7 +73,9 @@ def _propagate(
     steps = np.diff(times, prepend=0)
     for k, time in enumerate(steps):
         if k & (k - 1) == 0:
-            count = _count_substeps(scheme, x, steps[k : 2 * k + 1].max(), len(times))
+            count = _affordable_substeps(
+                scheme, x, steps[k : 2 * k + 1].max(), len(times)
+            )
         for _ in range(count):
             step = scheme.step(x, time / count)
             # Carrying the particles' error along keeps a linear drift's mean exact.
@@ -80,7 +83,7 @@ def _propagate(
             mean += step.move.mean() + error * (step.growth.mean() - 1)
             moved = scheme.draw(x, step, np.roll(noise, rng.integers(size)))
             if not (finite := np.isfinite(moved)).all():
-                raise scheme.failure(x[~finite], time)
+                raise failure(scheme, x[~finite], time)
             x = np.sort(moved)
         means[k], quantiles[:, k] = mean, np.interp(probabilities, levels, x)
     return means, quantiles
@@ -96,9 +99,9 @@ def _count_particles(probabilities: FloatArray) -> int:
     return max(_PARTICLES, math.ceil(_PARTICLES_IN_TAIL / tail))
 
 
-def _count_substeps(scheme: Scheme, x: FloatArray, time: float, steps: int) -> int:
-    if not (count := scheme.count_substeps(x, time)):
-        raise scheme.failure(x, time)
+def _affordable_substeps(scheme: Scheme, x: FloatArray, time: float, steps: int) -> int:
+    if not (count := count_substeps(scheme, x, time)):
+        raise failure(scheme, x, time)
     if steps > (most := MAX_PARTICLE_STEPS // (count * len(x))):
         raise ModelError(
             f"A forecast of {steps:,} steps is past the limit of {most:,} for this "

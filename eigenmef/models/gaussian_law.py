@@ -36,12 +36,12 @@ class GaussianLaw:
         return start + self.pearson.mean_change(start, time) + self.sd(time) * score
 
     def fill(self, path: FloatArray, time: Floats, rng: np.random.Generator) -> None:
+        """Draw each row of ``path`` after the first."""
         # Summing moves from a state keeps the digits of a spread round a huge level.
-        first, origin = path[0].copy(), path[0, 0]
+        origin = path[0, 0]
         moves = rng.standard_normal(out=path[1:])
         moves *= self.sd(time)
         moves += self.pearson.mean_change(origin, time)
         path[0] -= origin
         solve_linear(np.exp(-self.pearson.rate * time), path)
-        moves += origin
-        path[0] = first
+        path += origin

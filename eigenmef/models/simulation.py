@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Model, as_number
-from eigenmef.models.coordinates import IDENTITY
 from eigenmef.models.laws import ExactLaw, exact_law
-from eigenmef.models.recursion import MANY_PATHS, solve_nonlinear
-from eigenmef.models.scheme import MAX_SUBSTEPS, Scheme, inner_bounds
+from eigenmef.models.recursion import MANY_PATHS, Transition, solve_nonlinear
+from eigenmef.models.scheme import Scheme, inner_bounds
+from eigenmef.models.step_table import StepTable
+from eigenmef.models.substeps import MAX_SUBSTEPS, count_substeps, failure
 
 #: The most values that one call may return, which take 2 GB.
 MAX_VALUES = 250_000_000
 #: Values worked on at once, so that they stay in the cache.
-_BLOCK = 32_768
+_BLOCK, _WIDEST = 32_768, 4096
+_WORTH_A_TABLE = 4096
 
 
 def simulate(
@@ -62,10 +65,13 @@ def simulate_paths(
     values = _allocate(nobs + 1, paths)
     values[0] = x0
     with np.errstate(all="ignore"):
-        if law := exact_law(model, point):
-            _fill_exactly(model, law, values, steps, generator)
-        else:
-            _fill_by_substeps(Scheme(model, point), values, steps, generator)
+        law = exact_law(model, point)
+        for columns in blocks(paths, _WIDEST):
+            if law:
+                _fill_exactly(model, law, values[:, columns], steps, generator)
+            else:
+                scheme = Scheme(model, point)
+                _fill_by_substeps(scheme, values[:, columns], steps, generator)
     return values
 
 
@@ -139,16 +145,16 @@ def _fill_exactly(
     steps: Floats,
     rng: np.random.Generator,
 ) -> None:
-    x0, length = values[0, 0], max(_BLOCK // values.shape[1], 1)
+    x0, length = values[0, 0], _BLOCK // values.shape[1]
     bounds = inner_bounds(model.support)
-    state = law.coordinate.value(values[0])
+    work = np.empty((min(length + 1, len(values)), values.shape[1]))
+    work[-1] = law.coordinate.value(x0)
     for first in range(0, len(values) - 1, length):
-        block = values[first : first + length + 1]
-        last, block[0] = block[0].copy(), state
+        work[0] = work[-1]
+        block = work[: len(values) - first]
         law.inner.fill(block, _rows(steps, first, first + length), rng)
-        state, block[0], new = block[-1].copy(), last, block[1:]
-        if law.coordinate is not IDENTITY:
-            new[:] = law.coordinate.inverse(new)
+        new = values[first + 1 : first + len(block)]
+        new[:] = law.coordinate.inverse(block[1:])
         lowest, highest = new.min(), new.max()
         if not np.isfinite([lowest, highest]).all():
             row = first + 1 + np.isfinite(new).all(axis=1).argmin()
@@ -167,18 +173,22 @@ def _fill_by_substeps(
     nobs, width = len(values) - 1, values.shape[1]
     first, length = 0, 1 if width >= MANY_PATHS else 16
     while first < nobs:
-        past = values[first // 2 : first + 1].ravel() if first else values[0, :1]
+        oldest = max(first // 2, first - _BLOCK // width)
+        past = values[oldest : first + 1].ravel() if first else values[0, :1]
         longest = float(np.max(_rows(steps, first, first + length)))
-        if not (count := scheme.count_substeps(past, longest)):
-            raise scheme.failure(values[first], longest)
+        if not (count := count_substeps(scheme, past, longest)):
+            raise failure(scheme, values[first], longest)
         length = min(length, max(4 * _BLOCK // (count * width), 1))
         block = values[first : first + length + 1]
-        _fill_block(scheme, block, _rows(steps, first, first + length), count, rng)
+        _fill_block(
+            scheme, past, block, _rows(steps, first, first + length), count, rng
+        )
         first, length = first + length, 8 * length
 
 
 def _fill_block(
     scheme: Scheme,
+    past: FloatArray,
     block: FloatArray,
     steps: Floats,
     count: int,
@@ -186,31 +196,25 @@ def _fill_block(
 ) -> None:
     """Fill the rows after the first; a step that fails is retried more finely."""
     for _ in range(3):
-        fine = _run_substeps(scheme, block[0], len(block) - 1, steps, count, rng)
+        noise = rng.standard_normal(((len(block) - 1) * count, block.shape[1]))
+        fine = np.vstack([block[0], noise])
+        times = np.repeat(steps, count, axis=0) if np.ndim(steps) else steps
+        transition = _transition(scheme, past, times / count, noise)
+        solve_nonlinear(transition, fine, scheme.bounds, tolerance=1e-5)
         if np.isfinite(fine[-1]).all():
             block[1:] = fine[count::count]
             return
         count = min(4 * count, MAX_SUBSTEPS)
     last = np.isfinite(fine).all(axis=1).argmin() - 1
-    raise scheme.failure(fine[last][~np.isfinite(fine[last + 1])], np.max(steps))
+    raise failure(scheme, fine[last][~np.isfinite(fine[last + 1])], np.max(steps))
 
 
-def _run_substeps(
-    scheme: Scheme,
-    start: FloatArray,
-    nobs: int,
-    steps: Floats,
-    count: int,
-    rng: np.random.Generator,
-) -> FloatArray:
-    noise = rng.standard_normal((nobs * count, len(start)))
-    times = np.repeat(steps, count, axis=0) / count if np.ndim(steps) else None
-
-    def transition(x: FloatArray, rows: int | slice) -> FloatArray:
-        time = steps / count if times is None else times[rows]
-        return scheme.advance(x, time, noise[rows])
-
-    fine = np.empty((len(noise) + 1, len(start)))
-    fine[0] = start
-    solve_nonlinear(transition, fine, scheme.bounds, tolerance=1e-5)
-    return fine
+def _transition(
+    scheme: Scheme, past: FloatArray, times: Floats, noise: FloatArray
+) -> Transition:
+    if np.ndim(times):
+        return lambda x, rows: scheme.advance(x, times[rows], noise[rows])
+    if noise.size < _WORTH_A_TABLE or not np.ptp(past):
+        return lambda x, rows: scheme.advance(x, times, noise[rows])
+    table = StepTable(scheme, past, times)
+    return lambda x, rows: table.advance(x, noise[rows])

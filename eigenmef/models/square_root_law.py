@@ -72,7 +72,6 @@ class SquareRootLaw:
         normal *= np.sqrt(scale)
         extra = rng.standard_gamma(self._extra_dof / 2, out=path[1:])
         extra *= 2 * scale
-        first = path[0].copy()
         path[0] -= self.floor
         if dof >= 1 and not self.absorbing:
             _run(path, np.broadcast_to(decay, (shape[0], 1)), normal)
@@ -84,7 +83,6 @@ class SquareRootLaw:
             _run_near_floor(path, np.broadcast_to(decay, shape), normal, loss, restart)
         if self.floor:
             path += self.floor
-        path[0] = first
 
     @property
     def _extra_dof(self) -> float:

@@ -74,9 +74,11 @@ class Chart:
         t = np.linspace(-_LONGEST, _LONGEST, 100 * _LONGEST + 1)
         density = self.usable_density(t)
         first, last = np.flatnonzero(density > density.max() - depth)[[0, -1]]
-        for profile in density, density - np.log(np.cosh(t)):
-            if not max(profile[first], profile[last]) < profile.max() - 0.5:
-                raise not_stationary(self.model)
+        # A tail has a finite mass if it decays in the log of the state's distance.
+        has_end = np.isfinite(self.model.support).any()
+        profile = density - has_end * np.log(np.cosh(t))
+        if not max(profile[first], profile[last]) < profile.max() - 0.1:
+            raise not_stationary(self.model)
         if density[first:last].min() < density.max() - _DEEPEST_BARRIER:
             raise _too_sharp(self.model)
         return t[first], t[last]

@@ -24,8 +24,8 @@ _TOLERANCE = 2e-8
 
 def too_few_eigenvalues(model: Model, found: int, count: int) -> ModelError:
     return ModelError(
-        f"count is {count}, but {model.name} has {found} discrete eigenvalues at "
-        "these parameters; the rest of its spectrum is continuous. Lower count."
+        f"count is {count}, but {model.name} has {found} eigenvalues that stand "
+        "clear of its continuous spectrum at these parameters. Lower count."
     )
 
 
@@ -44,8 +44,10 @@ class Chain(NamedTuple):
         mass = density[::2] + np.log(2 * half)
         # An end node also holds the tail beyond it, which a low power makes heavy.
         for end, inner in (0, 2), (-1, -3):
-            decay = max(density[inner] - density[end], 1e-3 * half)
-            mass[end] += np.log(0.5 + 1 / decay)
+            stretched = density[[inner, end]] - np.log(np.cosh(t[[inner, end]]))
+            decay = max(stretched[0] - stretched[1], 1e-3 * half)
+            length = abs(np.sinh(t[end]) - np.sinh(t[inner])) / np.cosh(t[end])
+            mass[end] += np.log(0.5 + length / (2 * half * decay))
         return cls(t[::2], mass, (density + variance)[1::2] - np.log(4 * half))
 
     @property
@@ -130,7 +132,7 @@ class NumericalSpectrum:
     def _inner_extent(self) -> tuple[float, float]:
         """The extent, less the last tenth of the density's fall on each side."""
         t = np.linspace(*self._extent, 2001)
-        density = self._chart.log_measures(t)[0]
+        density = self._chart.log_measures(t)[0] - np.log(np.cosh(t))
         low, high = (
             t[density > 0.9 * end + 0.1 * density.max()] for end in density[[0, -1]]
         )
