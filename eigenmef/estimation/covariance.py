@@ -2,17 +2,60 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenmef._types import FloatArray
+from eigenmef._types import BoolArray, FloatArray, Floats
+from eigenmef.estimation.dependence import (
+    NoiseShape,
+    autocovariances,
+    gram,
+    is_correlated,
+    is_serially_correlated,
+    kernel_sum,
+    long_run_from,
+    noise_shape,
+    serial_sums,
+    usual_lags,
+)
 from eigenmef.estimation.root import Root
 
+__all__ = ["COV_TYPES", "balanced_inverse", "is_serially_correlated", "sandwich"]
+
 COV_TYPES = ("model", "robust", "HAC")
-# The normal quantile beyond which residuals count as serially correlated (1%).
-_SERIAL_THRESHOLD = 2.576
+# Squared residuals and the model count equally at this many effective observations.
+_EVEN_TRUST = 20
+# A negative correlation too weak to be sure of still spoils intervals, so they heed
+# one with this normal score, in samples of this length.
+_SUSPECT_SCORE, _SUSPECT_SIZE = -1.3, 50
+
+
+class Calibration(NamedTuple):
+    """What the default intervals need beyond the sandwich.
+
+    Attributes
+    ----------
+    covariance : ndarray
+        The sandwich without lags. Where few observations carry the weight, their
+        squared residuals say little, and it leans on the model's variance.
+    leverage : float
+        The mean leverage, with each transition counted by its own.
+    serial : ndarray or None
+        The shocks' sums of products by lag, where their correlation counts.
+    growth : float
+        The largest factor by which lags raised the variance of a drift parameter.
+    noise : NoiseShape
+        The law of the squared shocks.
+    """
+
+    covariance: FloatArray
+    leverage: float
+    serial: FloatArray | None = None
+    growth: float = 1.0
+    noise: NoiseShape = NoiseShape()
 
 
 class Sandwich(NamedTuple):
@@ -22,39 +65,100 @@ class Sandwich(NamedTuple):
     meat: FloatArray
     cov_type: str
     lags: int
+    calibration: Calibration
 
 
 def sandwich(
     root: Root, cov_type: str | None, cov_kwds: Mapping[str, Any], eps_known: bool
 ) -> Sandwich:
     """``cov_type=None`` picks the default from ``eps_known`` and the residuals."""
+    size, serial, is_default = len(root.shocks), None, cov_type is None
     if cov_type is None:
+        sums, spread = serial_sums(root.shocks)
         cov_type = "model" if eps_known else "robust"
-        if is_serially_correlated(root.shocks):
+        if is_correlated(sums, spread, size):
             cov_type = "HAC"
-    lags = 0
+        elif size >= _SUSPECT_SIZE and sums[1] < _SUSPECT_SCORE * math.sqrt(spread):
+            serial = sums[:2]
+    bread, fitted = balanced_inverse(root.jacobian), root.leverage.sum()
+    leverage = float(root.leverage.dot(root.leverage) / max(fitted, 1))
+
+    def around(meat: FloatArray) -> FloatArray:
+        return bread @ meat @ bread.T
+
     if cov_type == "model":
         meat = root.model_variance()
-    else:
-        scores = root.scores / np.maximum(1 - root.leverage, 1e-8)
-        if cov_type == "HAC":
-            from statsmodels.stats.sandwich_covariance import S_hac_simple
+        covariance = around(meat)
+        calibration = Calibration(covariance, leverage, serial)
+        return Sandwich(covariance, meat, cov_type, 0, calibration)
 
-            lags = cov_kwds.get("maxlags", int(4 * (len(root.shocks) / 100) ** (2 / 9)))
-            meat = S_hac_simple(scores.T, nlags=lags)
-        else:
-            meat = scores @ scores.T
-    bread = balanced_inverse(root.jacobian)
-    return Sandwich(bread @ meat @ bread.T, meat, cov_type, lags)
+    in_noise, noise = np.array(root.in_noise), NoiseShape()
+    scores = root.scores * leverage_factor(root.leverage)
+    scores[in_noise] = root.scores[in_noise]
+    meat = gram(scores)
+    if any(root.in_noise):
+        noise = noise_shape(root.shocks, size - np.rint(fitted))
+        meat = inflated(meat, in_noise, noise.inflation)
+    steady = robust = around(meat)
+    if doubt := _doubt(leverage):
+        modelled = around(root.model_variance())
+        if modelled.diagonal().min() > 0:
+            steady = robust + doubt * (modelled - robust)
+    if cov_type == "robust":
+        calibration = Calibration(steady, leverage, serial, noise=noise)
+        return Sandwich(robust, meat, cov_type, 0, calibration)
+
+    lags = cov_kwds.get("maxlags", usual_lags(size))
+    order = min(lags, usual_lags(size), size // 8)
+    serial = autocovariances(root.shocks, order) if order and meat.any() else None
+    long_run = long_run_from(serial) if is_default and serial is not None else 1.0
+    meat = hac_meat(meat, kernel_sum(scores, lags), long_run, in_noise)
+    covariance = around(meat)
+    growth = np.fmax.reduce(np.diag(covariance / robust)[~in_noise], initial=1.0)
+    calibration = Calibration(steady, leverage, serial, float(growth), noise)
+    return Sandwich(covariance, meat, cov_type, lags, calibration)
 
 
-def is_serially_correlated(shocks: FloatArray) -> bool:
-    """A test of the first autocorrelation that allows for clustered volatility."""
-    products = shocks[1:] * shocks[:-1]
-    return bool(abs(products.sum()) > _SERIAL_THRESHOLD * np.sqrt(products @ products))
+def leverage_factor(leverage: FloatArray) -> FloatArray:
+    """Makes each of the drift's residuals the one with its transition left out."""
+    return 1 / np.maximum(1 - leverage, 1e-8)
+
+
+def hac_meat(
+    meat: FloatArray, kernel: FloatArray, long_run: Floats, in_noise: BoolArray
+) -> FloatArray:
+    """The kernel estimate, unless the shocks' ``long_run`` ratio is below one.
+
+    Noise in the level draws the fitted rate up by ``1 / long_run``, and its error with
+    it. That correlation lasts as long as the series' own memory, far beyond the
+    kernel's lags, which would shrink the errors instead. Nor do the lags reach as far
+    as clustered volatility does, so the noise's rows keep at least what ``meat`` has.
+    """
+    if in_noise.any():
+        last = np.flatnonzero(in_noise)[-1]
+        shortfall = np.fmax(meat[..., last, last] / kernel[..., last, last], 1)
+        kernel = inflated(kernel, in_noise, shortfall)
+    is_negative = np.asarray(long_run < 1)[..., None, None]
+    return np.where(is_negative, inflated(meat, ~in_noise, 1 / long_run), kernel)
+
+
+def inflated(meat: FloatArray, rows: BoolArray, factor: Floats) -> FloatArray:
+    """``meat`` with the variance of these rows times ``factor``."""
+    scale = np.where(rows, np.sqrt(factor)[..., None], 1.0)
+    return meat * scale[..., None, :] * scale[..., None]
 
 
 def balanced_inverse(matrix: FloatArray) -> FloatArray:
-    """The inverse, whatever units the rows and columns are in."""
-    scale = 1 / np.sqrt(np.abs(np.diag(matrix)))
-    return np.linalg.inv(matrix * scale * scale[:, None]) * scale * scale[:, None]
+    """The inverse, whatever units the rows and columns are in; NaN if it has none."""
+    scale = 1 / np.sqrt(np.abs(matrix.diagonal()))
+    scales = scale * scale[:, None]
+    try:
+        return np.linalg.inv(matrix * scales) * scales
+    except np.linalg.LinAlgError:
+        return np.full_like(matrix, np.nan)
+
+
+def _doubt(leverage: float) -> float:
+    """The model's share in the intervals' variance; zero in a long, even sample."""
+    odds = _EVEN_TRUST * leverage
+    return max(odds - 0.05, 0.0) / (odds + 0.95)

@@ -1,0 +1,126 @@
+"""What `t_test`, `wald_test` and `delta_method` return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from eigenmef._types import FloatArray
+from eigenmef.estimation.intervals.pivots import Pivot, interval, pvalue
+from eigenmef.report import Summarized, Summary, Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TTestResults(Summarized):
+    """Tests of single restrictions, with statsmodels' names; an entry a restriction.
+
+    Attributes
+    ----------
+    effect, sd : ndarray
+        The estimates of the restricted quantities, and their standard errors.
+    null : ndarray
+        The tested values.
+
+    Examples
+    --------
+    >>> from eigenmef import EigenMEF
+    >>> from eigenmef.models import Vasicek
+    >>> path = Vasicek().simulate([5, 3], eps=0.5, x0=3, nobs=500, dt=0.1, rng=0)
+    >>> bool(EigenMEF(Vasicek()).fit(path).t_test("kappa = 1").pvalue < 0.01)
+    True
+    """
+
+    labels: Sequence[str]
+    effect: FloatArray
+    sd: FloatArray
+    null: FloatArray
+    pivots: Sequence[Pivot]
+    note: str
+
+    @property
+    def statistic(self) -> FloatArray:
+        """``(effect - null) / sd``."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return (
+                np.where(self.effect == self.null, 0, self.effect - self.null) / self.sd
+            )
+
+    @property
+    def tvalue(self) -> FloatArray:
+        """The same as `statistic`."""
+        return self.statistic
+
+    @property
+    def pvalue(self) -> FloatArray:
+        """Two-sided p-values; with one restriction, no axis, as in statsmodels."""
+        return np.squeeze(list(map(pvalue, self.pivots, self.null.tolist())))
+
+    def conf_int(self, alpha: float = 0.05) -> FloatArray:
+        """A row a restriction: the values whose p-value is at least ``alpha``."""
+        return np.array([interval(pivot, alpha) for pivot in self.pivots])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The table of `summary`."""
+        columns = [self.effect, self.sd, self.null, self.statistic, self.pvalue.ravel()]
+        return pd.DataFrame(
+            np.column_stack([*columns, self.conf_int(alpha)]),
+            list(self.labels),
+            ["coef", "std err", "null", "t", "P>|t|", "lower", "upper"],
+        )
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The tests as text, HTML, LaTeX or CSV, with ``1 - alpha`` intervals."""
+        frame = self.summary_frame(alpha)
+        verdicts = (
+            f"{label} = {null:.4g} is {'not ' * (p >= alpha)}rejected"
+            for label, null, p in zip(
+                self.labels, self.null, frame["P>|t|"], strict=True
+            )
+        )
+        verdict = f"At the {100 * alpha:g}% level, {'; '.join(verdicts)}."
+        tables = [Table.from_frame(frame)]
+        return Summary("Test of Restrictions", [], [], tables, verdict, [self.note])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WaldTestResults(Summarized):
+    """A textbook chi-square test of ``df`` restrictions at once.
+
+    Examples
+    --------
+    >>> round(WaldTestResults("a = 0, b = 0", statistic=5.991, df=2).pvalue, 3)
+    0.05
+    """
+
+    hypothesis: str
+    statistic: float
+    df: int
+
+    @property
+    def pvalue(self) -> float:
+        """The chi-square tail beyond `statistic`."""
+        return float(chdtrc(self.df, self.statistic))
+
+    @property
+    def df_denom(self) -> int:
+        """`df`, under the name that statsmodels' chi-square tests give it."""
+        return self.df
+
+    def summary(self) -> Summary:
+        """The test as text, HTML, LaTeX or CSV."""
+        row = [self.statistic, self.df, self.pvalue]
+        return Summary(
+            "Wald Test",
+            [f"Null: {self.hypothesis}"],
+            [],
+            [Table(["statistic", "df", "p-value"], ["chi-square"], [row])],
+            f"At the 5% level, the null is {'not ' * (self.pvalue >= 0.05)}rejected.",
+            [
+                "This is the textbook test, which rejects too often where reversion "
+                "is slow. For one parameter, t_test allows for that."
+            ],
+        )

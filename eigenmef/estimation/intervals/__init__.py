@@ -1,0 +1,1 @@
+"""The laws behind the default intervals and p-values."""

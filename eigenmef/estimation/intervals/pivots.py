@@ -1,0 +1,159 @@
+"""Pivots: increasing maps from a parameter's value to a standard normal score.
+
+A p-value is the tail beyond the score of the tested value, and an interval is the
+values at two scores. Both come from one map, so they agree at every level.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import Protocol
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from eigenmef._types import FloatArray, Floats
+
+#: Beyond this score a tail probability underflows.
+LARGEST_SCORE = 37.0
+#: The textbook scores at which a statistic's real law is looked up.
+NOMINAL = np.linspace(-7.0, 7.0, 71)
+
+
+class Pivot(Protocol):
+    def score(self, value: float) -> float:
+        """The score of this value; negative below the median-unbiased estimate."""
+
+    def value(self, score: float) -> float:
+        """The value with this score; infinite where no value reaches it."""
+
+
+def pvalue(pivot: Pivot, value: float) -> float:
+    return float(2 * ndtr(-abs(pivot.score(value))))
+
+
+def interval(pivot: Pivot, alpha: float) -> tuple[float, float]:
+    """The values whose p-value is at least ``alpha``."""
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise ValueError(
+            f"alpha must be between 0 and 1, as 0.05 for a 95% interval; got {alpha!r}."
+        )
+    score = max(float(ndtri(alpha / 2)), -LARGEST_SCORE)
+    return pivot.value(score), pivot.value(-score)
+
+
+def student_to_normal(t: Floats, dof: float) -> Floats:
+    """The normal score with the tail probability of Student's ``t``."""
+    if math.isinf(dof):
+        return t
+    size = -ndtri(stdtr(dof, -np.abs(t)))
+    return np.copysign(np.minimum(size, LARGEST_SCORE), t)
+
+
+def normal_to_student(score: Floats, dof: float) -> Floats:
+    if math.isinf(dof):
+        return score
+    return np.copysign(stdtrit(dof, ndtr(-np.abs(score))), score)
+
+
+@lru_cache(maxsize=64)
+def nominal_statistics(dof: float) -> FloatArray:
+    """The t statistics whose scores are `NOMINAL`."""
+    return normal_to_student(NOMINAL, dof)
+
+
+def invert(value_at: Callable[[float], float], value: float) -> float:
+    """The score at which an increasing ``value_at`` meets ``value``."""
+    from scipy.optimize import bisect
+
+    def side(score: float) -> float:
+        return 1.0 if value_at(score) > value else -1.0
+
+    if side(-LARGEST_SCORE) == side(LARGEST_SCORE):
+        return -side(0.0) * LARGEST_SCORE
+    return bisect(side, -LARGEST_SCORE, LARGEST_SCORE, xtol=1e-10)
+
+
+class Unidentified:
+    """No value is refused."""
+
+    def score(self, value: float) -> float:
+        return 0.0
+
+    def value(self, score: float) -> float:
+        return math.copysign(math.inf, score)
+
+
+@dataclass(frozen=True)
+class Student:
+    """``(value - estimate) / error`` follows Student's law, or the normal one."""
+
+    estimate: float
+    error: float
+    dof: float = math.inf
+
+    def score(self, value: float) -> float:
+        gap = float(value - self.estimate)
+        if not self.error:
+            return math.copysign(LARGEST_SCORE * bool(gap), gap)
+        return float(student_to_normal(gap / float(self.error), self.dof))
+
+    def value(self, score: float) -> float:
+        return self.estimate + self.error * float(normal_to_student(score, self.dof))
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """The pivot of ``factor`` times a parameter."""
+
+    pivot: Pivot
+    factor: float
+
+    def score(self, value: float) -> float:
+        return math.copysign(1, self.factor) * self.pivot.score(value / self.factor)
+
+    def value(self, score: float) -> float:
+        return self.factor * self.pivot.value(math.copysign(1, self.factor) * score)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    """A pivot whose ``nominal`` scores are, under their real law, ``actual`` ones."""
+
+    pivot: Pivot
+    nominal: FloatArray
+    actual: FloatArray
+
+    def score(self, value: float) -> float:
+        return _along(self.pivot.score(value), self.nominal, self.actual)
+
+    def value(self, score: float) -> float:
+        return self.pivot.value(_along(score, self.actual, self.nominal))
+
+
+def _along(x: float, xs: FloatArray, ys: FloatArray) -> float:
+    """Interpolation that goes on with a slope of one."""
+    return float(np.interp(x, xs, ys)) + (x - min(max(x, xs[0]), xs[-1]))
+
+
+def increasing(scores: FloatArray) -> FloatArray:
+    """Move scores towards zero until they increase, which fills gaps in a set."""
+    below = np.maximum.accumulate(np.minimum(scores, 0))
+    above = np.minimum.accumulate(np.maximum(scores, 0)[::-1])[::-1]
+    return below + above + np.linspace(-1e-6, 1e-6, len(scores))
+
+
+def scores_within(
+    nominal: FloatArray, quantiles: FloatArray, levels: FloatArray
+) -> FloatArray:
+    """Where each ``nominal`` score falls in its row of quantiles at ``levels``."""
+    rows = np.arange(len(nominal))
+    inside = np.clip(nominal, quantiles[:, 0], quantiles[:, -1])
+    left = (quantiles[:, 1:-1] < inside[:, None]).sum(axis=1)
+    low, high = quantiles[rows, left], quantiles[rows, left + 1]
+    share = (inside - low) / np.maximum(high - low, 1e-9)
+    return levels[left] + share * np.diff(levels)[left] + (nominal - inside)

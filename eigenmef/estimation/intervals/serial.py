@@ -1,0 +1,34 @@
+"""What serially correlated shocks do to the errors of the drift."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenmef.estimation.covariance import Calibration
+from eigenmef.estimation.dependence import long_run_from
+from eigenmef.sample import Sample
+
+# The level's part in the long-run ratio counts up to this factor either way.
+_LARGEST_REVISION = 10.0
+
+
+class Serial(NamedTuple):
+    """The shocks' long-run variance ratio, and the factor on the drift's variances."""
+
+    long_run: float = 1.0
+    allowance: float = 1.0
+
+
+def serial_allowance(calibration: Calibration, sample: Sample) -> Serial:
+    if calibration.serial is None:
+        return Serial(allowance=calibration.growth)
+    before = sample.start - sample.start.mean()
+    persistence = before @ (sample.end - sample.end.mean()) / (before @ before)
+    long_run = long_run_from(calibration.serial)
+    # Where the level's memory is no longer than the lags, they span it already.
+    if 1 - 1 / len(calibration.serial) < persistence < 1:
+        revision = long_run_from(calibration.serial, persistence) / long_run
+        long_run *= np.clip(revision, 1 / _LARGEST_REVISION, _LARGEST_REVISION)
+    return Serial(long_run, max(long_run, 1 / long_run, calibration.growth))
