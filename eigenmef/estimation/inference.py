@@ -122,7 +122,7 @@ class Inference(Estimate):
             return pd.DataFrame(columns=_REVERSION_COLUMNS.view(), dtype=float)
         rate, (lower, upper) = pivots.rate.value(0.0), interval(pivots.rate, alpha)
         lives = [math.log(2) / r if r > 0 else math.inf for r in (rate, upper, lower)]
-        rows = _REVERSION_ROWS["kappa" if pivots.rate_is_kappa else "rate"]
+        rows = _REVERSION_ROWS[pivots.rate_name]
         values = np.array([[rate, lower, upper], lives])
         return pd.DataFrame(values, rows.view(), _REVERSION_COLUMNS.view(), copy=False)
 

@@ -13,6 +13,7 @@ from eigenmef.estimation.intervals.line import FittedLine, straight_line
 from eigenmef.estimation.intervals.linear import LinearDrift
 from eigenmef.estimation.intervals.noise import NoiseLevel
 from eigenmef.estimation.intervals.pivots import Pivot, Student
+from eigenmef.estimation.intervals.profile import Profile
 from eigenmef.estimation.intervals.serial import serial_allowance
 
 
@@ -23,9 +24,9 @@ class Pivots(NamedTuple):
     """
 
     by_index: dict[int, Pivot]
-    rate: Pivot | None = None
     law: str = "student"
-    rate_is_kappa: bool = False
+    rate: Pivot | None = None
+    rate_name: str = "rate"
 
 
 def textbook_pivots(fit: Estimate) -> Pivots:
@@ -34,32 +35,43 @@ def textbook_pivots(fit: Estimate) -> Pivots:
 
 
 def default_pivots(fit: Estimate, calibration: Calibration) -> Pivots:
-    model, last = fit.diffusion, len(fit.point) - 1
+    model, last, errors = fit.diffusion, len(fit.point) - 1, fit.errors
     drift = [i for i in fit.free if model.point_names[i] in model.drift_names]
-    residual_dof = max(fit.nobs - len(fit.free) + (last in fit.free), 1)
-    dof = residual_dof if last in fit.free else math.inf
-    errors = fit.errors
-    serial = serial_allowance(calibration, fit.sample)
-    steady = np.sqrt(serial.allowance * calibration.covariance.diagonal())
-    pivots: dict[int, Pivot] = {}
-    for i, error in zip(fit.free, steady, strict=True):
-        if i in drift:
-            pivots[i] = Student(fit.point[i], error, dof)
-        elif i == last:
-            pivots[i] = NoiseLevel(fit.eps, errors[i], dof, calibration.noise)
-        else:
-            noise_dof = min(residual_dof, calibration.noise.dof)
-            pivots[i] = Student(fit.point[i], errors[i], noise_dof)
-    if not drift:
+    residual_dof = max(fit.nobs - len(set(fit.free) - {last}), 1)
+    noise_dof = min(residual_dof, calibration.noise.dof)
+    pivots: dict[int, Pivot] = {
+        i: Student(fit.point[i], errors[i], noise_dof) for i in fit.free
+    }
+    if last in fit.free and errors[last] > 0:
+        pivots[last] = NoiseLevel(
+            fit.eps, errors[last], residual_dof, calibration.noise
+        )
+    if not (drift and errors[drift].all()):
         return Pivots(pivots)
     with np.errstate(all="ignore"):
-        line = straight_line(fit) if len(drift) <= 2 else None
-        if line is not None:
-            linear = LinearDrift(FittedLine(fit, calibration, line, drift), serial, dof)
-            if tabulated := linear.pivots():
-                kappa = dict(zip(model.point_names, fit.point, strict=True)).get(
-                    "kappa"
-                )
-                is_kappa = math.isclose(kappa or 0, linear.fitted.pair[0], rel_tol=1e-6)
-                return Pivots(pivots | tabulated, linear.rate, "table", is_kappa)
-    return Pivots(pivots)
+        dof = residual_dof if last in fit.free else math.inf
+        found = _drift_pivots(fit, calibration, drift, dof)
+    return found._replace(by_index=pivots | found.by_index)
+
+
+def _drift_pivots(
+    fit: Estimate, calibration: Calibration, drift: list[int], dof: float
+) -> Pivots:
+    serial = serial_allowance(calibration, fit.sample)
+    if len(drift) <= 2 and (line := straight_line(fit)) is not None:
+        linear = LinearDrift(FittedLine(fit, calibration, line, drift), serial, dof)
+        if tabulated := linear.pivots():
+            values = dict(zip(fit.diffusion.point_names, fit.point, strict=True))
+            rate = linear.fitted.pair[0]
+            is_kappa = math.isclose(values.get("kappa", 0), rate, rel_tol=1e-6)
+            name = "kappa" if is_kappa else "rate"
+            return Pivots(tabulated, "table", linear.rate, name)
+    variances = serial.allowance * calibration.covariance.diagonal()
+    students = [
+        Student(fit.point[i], math.sqrt(variances[fit.free.index(i)]), dof)
+        for i in drift
+    ]
+    profile = Profile(fit, drift, students)
+    if profiled := profile.pivots():
+        return Pivots(profiled, "bootstrap" if profile.is_simulated else "student")
+    return Pivots(dict(zip(drift, students, strict=True)))

@@ -54,9 +54,10 @@ class LinearDrift:
     def rate(self) -> Rate | None:
         """The rate's pivot, where the rate is free and the table holds its law."""
         fitted, nobs = self.fitted, self.fitted.fit.nobs
-        if not math.sqrt(fitted.covariance[0, 0]) * fitted.fit.sample.span > 1e-11:
-            return None
         (pull, shift), ((variance, both), (_, other)) = fitted.per_step(fitted.pair)
+        # A rate that no free parameter moves has only the error of rounding.
+        if not (variance * nobs**2 > 1e-20 and other >= 0):
+            return None
         # At the centre, the fitted change is uncorrelated with the pull.
         error, start = math.sqrt(variance), -both / variance
         centre, shift = fitted.line.origin - start, shift + start * pull

@@ -135,6 +135,37 @@ class Calibrated:
         return self.pivot.value(_along(score, self.actual, self.nominal))
 
 
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Increasing ``scores`` at increasing ``values``, joined by straight lines.
+
+    Beyond an end that ``is_bounded`` the score goes on rising at its average slope.
+    Beyond the other kind it stays where it is.
+    """
+
+    values: FloatArray
+    scores: FloatArray
+    is_bounded: tuple[bool, bool]
+
+    def _slope(self, is_upper: bool) -> float:
+        if not self.is_bounded[is_upper]:
+            return 0.0
+        return float(np.ptp(self.scores) / np.ptp(self.values))
+
+    def score(self, value: float) -> float:
+        beyond = float(value - np.clip(value, self.values[0], self.values[-1]))
+        inside = float(np.interp(value, self.values, self.scores))
+        return inside + beyond * self._slope(beyond > 0)
+
+    def value(self, score: float) -> float:
+        beyond = float(score - np.clip(score, self.scores[0], self.scores[-1]))
+        inside = float(np.interp(score, self.scores, self.values))
+        slope = self._slope(beyond > 0)
+        if beyond and not slope:
+            return math.copysign(math.inf, beyond)
+        return inside + beyond / slope if beyond else inside
+
+
 def _along(x: float, xs: FloatArray, ys: FloatArray) -> float:
     """Interpolation that goes on with a slope of one."""
     return float(np.interp(x, xs, ys)) + (x - min(max(x, xs[0]), xs[-1]))
