@@ -5,7 +5,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from eigenmef.exceptions import DataError
-from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, smooth
+from eigenmef.nonparametric.binning import (
+    KERNEL_AREA,
+    NODES_PER_BANDWIDTH,
+    Lattice,
+    smooth,
+)
 
 
 def binned_sums(states, weights, points, bandwidth, **kernel):
@@ -41,7 +46,15 @@ def test_sums_are_accurate_at_any_bandwidth_and_beside_outliers(
     kernel = np.exp(-power * scores**2 / 2)
     found = binned_sums(states, weights, points, bandwidth, power=power, moment=moment)
     error = found - (kernel * scores**moment) @ weights
-    assert (np.abs(error) < 0.005 * (1 + kernel @ weights)).all()
+    if (power, moment) == (1, 0):
+        assert (np.abs(error) < 0.005 * (1 + kernel @ weights)).all()
+    # Linear binning and interpolation err by up to spacing**2 / 6 of the curvature.
+    spacing = 1 / NODES_PER_BANDWIDTH
+    far = np.abs(scores) + 2 * spacing
+    curvature = power * far**moment * (power * far**2 + 2 * moment + 1)
+    curvature = kernel * (curvature + moment * (moment - 1))
+    out_of_reach = 1e-6
+    assert (np.abs(error) < (spacing**2 / 6 * curvature + out_of_reach) @ weights).all()
 
 
 @pytest.mark.parametrize("outlier", [1.0, 1e9])
