@@ -7,5 +7,9 @@ from eigenmef.hypothesis import DiffusionHypothesisTest as DiffusionHypothesisTe
 from eigenmef.hypothesis import DiffusionTestResults as DiffusionTestResults
 from eigenmef.hypothesis import SpecificationTest as SpecificationTest
 from eigenmef.nonparametric import KernelDiffusion as KernelDiffusion
+from eigenmef.study import by_column as by_column
+from eigenmef.study import compare as compare
+from eigenmef.study import estimates_table as estimates_table
+from eigenmef.study import rolling as rolling
 
 __version__ = "0.1.0"

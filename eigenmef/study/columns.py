@@ -1,0 +1,83 @@
+"""Fit or test every column of a frame."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from eigenmef.sample.dates import is_undated
+from eigenmef.sample.panel import as_panel
+from eigenmef.study.attempts import Cells
+from eigenmef.study.ledger import Ledger
+from eigenmef.study.tasks import Task, as_task, interval_level
+from eigenmef.study.workers import Workers
+
+
+def by_column(
+    task: Any,
+    frame: Any,
+    *,
+    intervals: bool = False,
+    alpha: float = 0.05,
+    n_jobs: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> pd.DataFrame:
+    """Fit a model to every column of a frame, or test every column for jumps.
+
+    Parameters
+    ----------
+    task : Model, EigenMEF or the class DiffusionHypothesisTest
+    frame : DataFrame, dict of Series or 2-D array
+        A column for each series, with any dates in the index or in one column. Each
+        is cleaned on its own, so they may differ in range, gaps and frequency.
+    intervals : bool
+        Add each parameter's ``conf_int(alpha)``, as ``kappa_lower``, ``kappa_upper``.
+    alpha : float
+    n_jobs : int, optional
+        As in joblib: one process by default, and -1 for one on each core.
+    progress : bool
+        Whether work that takes over two seconds shows a bar.
+    **options
+        For `EigenMEF.fit` or `DiffusionHypothesisTest`, such as ``dt`` or ``fixed``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each series. A fit gives ``nobs``, each estimate and its standard
+        error (``kappa``, ``kappa_se``, ...), ``llf``, ``aic``, ``bic`` and
+        ``cov_type``; the test gives ``nobs``, ``statistic``, ``pvalue`` and the number
+        of ``jumps``. ``warning`` and ``error`` are empty where all went well.
+
+    Examples
+    --------
+    >>> from eigenmef.models import Vasicek
+    >>> truth = {"kappa": 5.0, "mu": 3.0, "eps": 0.5}
+    >>> paths = Vasicek().simulate(truth, x0=3, nobs=9000, dt=0.1, paths=2, rng=0)
+    >>> fits = by_column(Vasicek(), paths.assign(flat=1.0))
+    >>> fits["mu"].round(1).tolist()
+    [3.0, 3.0, nan]
+    >>> fits.loc["flat", "error"]
+    'data is constant: ...'
+    """
+    workers = Workers(n_jobs, progress)
+    job = as_task(task, options, interval_level(intervals, alpha), criteria=True)
+    panel = as_panel(frame)
+    if is_undated(panel.index):
+        # A missing dt is a fault of the call, not of each column.
+        job.read([0.0, 1.0])
+    index = panel.columns
+    if index.nlevels == 1 and index.name is None:
+        index = index.rename("series")
+    ledger = Ledger(job.columns, index, "column")
+    workers.fill(
+        ledger, range(len(index)), _each_column, lambda some: (job, panel.iloc[:, some])
+    )
+    return ledger.close()
+
+
+def _each_column(task: Task, panel: pd.DataFrame) -> list[Iterator[Cells]]:
+    def cells(column: pd.Series) -> Iterator[Cells]:
+        yield from task.cells(task.read(column))
+
+    return [cells(column) for _, column in panel.items()]

@@ -1,0 +1,161 @@
+"""Several models on one series."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import Seed
+from eigenmef.estimation import EigenMEF
+from eigenmef.exceptions import ModelError
+from eigenmef.hypothesis import SpecificationTest
+from eigenmef.sample import Sample
+from eigenmef.study.attempts import Cells
+from eigenmef.study.ledger import Ledger
+from eigenmef.study.tasks import FitTask, as_estimator, interval_level
+from eigenmef.study.workers import Workers
+
+_BY_PARAMETER = ("fixed", "start_params")
+
+
+def compare(
+    models: Any,
+    data: Any,
+    *,
+    specification: bool = True,
+    rng: Seed = 0,
+    intervals: bool = False,
+    alpha: float = 0.05,
+    n_jobs: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> pd.DataFrame:
+    """Fit several models to one series, and set the results side by side.
+
+    Parameters
+    ----------
+    models : list or dict of Model or EigenMEF
+        A dict's keys label the rows; otherwise the models' names do.
+    data : Series, DataFrame or array_like
+        The levels. Every model sees the same transitions.
+    specification : bool
+        Whether to run `SpecificationTest` on each fit.
+    rng : int or numpy.random.Generator
+        The seed of that test, the same for every model.
+    intervals, alpha, n_jobs, progress
+        As in `by_column`.
+    **options
+        For `EigenMEF.fit`. ``fixed`` and ``start_params`` are dicts by parameter,
+        which apply to each model that has it, or dicts of such dicts by label.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model: ``nobs``, each estimate and its standard error
+        (``kappa``, ``kappa_se``, ...), ``llf``, ``aic``, ``bic``, ``spec_pvalue``,
+        ``cov_type``, ``warning`` and ``error``. `estimates_table` sets it for a paper.
+
+    Examples
+    --------
+    >>> from eigenmef.models import CIR, Vasicek
+    >>> truth = {"kappa": 1.0, "mu": 0.05, "eps": 0.15}
+    >>> path = CIR().simulate(truth, x0=0.05, nobs=2520, dt=1 / 252, rng=0)
+    >>> compare([Vasicek(), CIR()], path)["bic"].idxmin()
+    'CIR'
+    """
+    workers, level = Workers(n_jobs, progress), interval_level(intervals, alpha)
+    estimators = _labelled(models)
+    shares = {
+        name: _shared_out(name, options[name], estimators)
+        for name in _BY_PARAMETER
+        if options.get(name) is not None
+    }
+    tasks = [
+        FitTask(each, options | {k: v[label] for k, v in shares.items()}, level, True)
+        for label, each in estimators.items()
+    ]
+    # One clock for all: it needs a dt unless every model has its eps.
+    sample = min(tasks, key=lambda task: "eps" in task.plan.known).read(data)
+    seed = _seed(rng) if specification else None
+    index = pd.Index(list(estimators), name="model", tupleize_cols=False)
+    ledger = Ledger(_columns(tasks, specification), index, "model")
+    workers.fill(
+        ledger,
+        range(len(tasks)),
+        _each_model,
+        lambda some: ([tasks[row] for row in some], sample, seed),
+    )
+    return ledger.close()
+
+
+def _each_model(
+    tasks: list[FitTask], sample: Sample, seed: int | None
+) -> list[Iterator[Cells]]:
+    def cells(task: FitTask) -> Iterator[Cells]:
+        fit = yield from task.cells(sample)
+        if seed is not None:
+            yield {"spec_pvalue": SpecificationTest(fit).run(rng=seed).pvalue}
+
+    return [cells(task) for task in tasks]
+
+
+def _labelled(models: Any) -> dict[Any, EigenMEF]:
+    if not isinstance(models, Mapping | list | tuple) or not models:
+        raise ModelError(
+            "models must be a list or a dict of at least one model, as in "
+            f"compare([Vasicek(), CIR()], data); got a {type(models).__name__}."
+        )
+    if isinstance(models, Mapping):
+        return {k: as_estimator(v, f"models[{k!r}]") for k, v in models.items()}
+    labelled: dict[Any, EigenMEF] = {}
+    uses: Counter[str] = Counter()
+    for place, given in enumerate(models):
+        estimator = as_estimator(given, f"models[{place}]")
+        label = estimator.model.name
+        if estimator.weights != "uchida":
+            label += f" ({estimator.weights}, order {estimator.order})"
+        uses[label] += 1
+        labelled[label if uses[label] == 1 else f"{label} {uses[label]}"] = estimator
+    return labelled
+
+
+def _shared_out(
+    argument: str, given: Any, estimators: Mapping[Any, EigenMEF]
+) -> dict[Any, Any]:
+    """Each model's part of an option that is given by parameter or by label."""
+    if not isinstance(given, Mapping | pd.Series):
+        raise ModelError(f"{argument} must be a dict by name, got {given!r}.")
+    given = dict(given.items())
+    if any(isinstance(value, Mapping | pd.Series) for value in given.values()):
+        allowed = list(estimators)
+        shares = {label: given.get(label) for label in estimators}
+    else:
+        names = {label: each.model.point_names for label, each in estimators.items()}
+        allowed = list(dict.fromkeys(name for own in names.values() for name in own))
+        shares = {
+            label: {name: given[name] for name in own if name in given}
+            for label, own in names.items()
+        }
+    if unknown := [key for key in given if key not in allowed]:
+        raise ModelError(f"{argument} names {unknown}, but may only name {allowed}.")
+    return shares
+
+
+def _columns(tasks: list[FitTask], specification: bool) -> list[str]:
+    names = dict.fromkeys(name for task in tasks for name in task.names)
+    *numbers, last = tasks[0].columns_for(sorted(names, key=lambda name: name == "eps"))
+    return [*numbers, *["spec_pvalue"] * bool(specification), last]
+
+
+def _seed(rng: Any) -> int:
+    """A whole number, since a generator's draws would depend on who shares it."""
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"rng is {rng!r}; a whole number from 0 up, or a Generator, is needed."
+        ) from error
+    return int(rng if isinstance(rng, Integral) else generator.integers(2**63))

@@ -1,0 +1,112 @@
+"""A frame of fits as a paper prints it."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from eigenmef.report import Table
+from eigenmef.report.cells import DIGITS, MOST_DIGITS, Cell, as_cell, as_label, show
+from eigenmef.study.tasks import ERROR_SUFFIX, INTERVAL_SUFFIXES
+
+_FOOT = {"nobs": "Transitions", "llf": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
+
+Line = tuple[str, list[Cell]]
+
+
+def estimates_table(
+    fits: pd.DataFrame, *, errors: str = "beneath", title: str = ""
+) -> Table:
+    r"""A table with a column for each fit, and standard errors in parentheses.
+
+    Parameters
+    ----------
+    fits : DataFrame
+        What `compare`, `by_column` or `rolling` returns for a model, or a part of it.
+        Its intervals, if it has any, are set in square brackets.
+    errors : {"beneath", "beside"}
+        Where the standard errors stand.
+    title : str, optional
+
+    Returns
+    -------
+    eigenmef.report.Table
+        With ``as_latex``, ``as_html``, ``as_text`` and ``as_csv``.
+
+    Examples
+    --------
+    >>> fits = pd.DataFrame({"kappa": [0.52], "kappa_se": [0.11]}, index=["CIR"])
+    >>> print(estimates_table(fits).as_latex())
+    \begin{tabular}{ll}
+    \toprule
+     & CIR \\
+    \midrule
+    kappa & 0.5200 \\
+     & (0.1100) \\
+    \bottomrule
+    \end{tabular}
+    """
+    if errors not in ("beneath", "beside"):
+        raise ValueError(f'errors must be "beneath" or "beside", got {errors!r}.')
+    columns = list(fits.columns) if isinstance(fits, pd.DataFrame) else []
+    names = [name for name in columns if f"{name}{ERROR_SUFFIX}" in columns]
+    if not names:
+        raise ValueError(
+            "fits has no estimates with their errors, such as kappa and kappa_se. Pass "
+            "the frame that compare returns; Table.from_frame sets any other frame."
+        )
+    lines = [line for name in names for line in _parameter(fits, name, errors)]
+    lines += _foot(fits)
+    labels, rows = zip(*lines, strict=True)
+    return Table([as_label(label) for label in fits.index], labels, rows, title)
+
+
+def _parameter(fits: pd.DataFrame, name: str, errors: str) -> list[Line]:
+    values, sizes = fits[name], fits[name + ERROR_SUFFIX]
+    digits = list(map(_digits, values, sizes))
+    estimates = list(map(_number, values, digits))
+    brackets = [
+        f"({_number(size) or 'fixed'})" if estimate else ""
+        for estimate, size in zip(estimates, sizes, strict=True)
+    ]
+    lines: list[Line] = [(name, [*estimates]), ("", [*brackets])]
+    if errors == "beside":
+        pairs = zip(estimates, brackets, strict=True)
+        lines = [(name, [" ".join(pair).strip() for pair in pairs])]
+    ends = [name + suffix for suffix in INTERVAL_SUFFIXES]
+    if all(end in fits for end in ends):
+        lines.append(("", list(map(_interval, fits[ends[0]], fits[ends[1]], digits))))
+    return lines
+
+
+def _foot(fits: pd.DataFrame) -> list[Line]:
+    lines = [
+        (label, [as_cell(cell) for cell in fits[name]])
+        for name, label in _FOOT.items()
+        if name in fits
+    ]
+    if "spec_pvalue" in fits:
+        pvalues = [show(as_cell(cell), "pvalue") for cell in fits["spec_pvalue"]]
+        lines.append(("Specification p-value", [*pvalues]))
+    if "error" in fits:
+        failed = [bool(as_cell(message)) for message in fits["error"]]
+        if any(failed):
+            lines.append(("Note", ["failed" if each else "" for each in failed]))
+    return lines
+
+
+def _digits(estimate: float, error: float) -> int:
+    """Enough to show two digits of the error, as on a huge level with small moves."""
+    if not (error > 0 and 0 < abs(estimate) < math.inf):
+        return DIGITS
+    wanted = math.floor(math.log10(abs(estimate))) - math.floor(math.log10(error)) + 2
+    return min(max(wanted, DIGITS), MOST_DIGITS)
+
+
+def _number(value: Any, digits: int = DIGITS) -> str:
+    return show(as_cell(value), digits=digits)
+
+
+def _interval(lower: float, upper: float, digits: int) -> str:
+    ends = _number(lower, digits), _number(upper, digits)
+    return f"[{ends[0]}, {ends[1]}]" if all(ends) else ""

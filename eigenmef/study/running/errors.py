@@ -1,0 +1,109 @@
+"""The standard errors of a group of windows."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from eigenmef._types import BoolArray, FloatArray
+from eigenmef.estimation.covariance import hac_meat, inflated, leverage_factor
+from eigenmef.estimation.dependence import (
+    NEAR_LAGS,
+    batch_starts,
+    is_correlated,
+    long_run_from,
+    noise_inflation,
+    usual_lags,
+)
+from eigenmef.study.running.direct import DirectSequences
+from eigenmef.study.running.expanded import ExpandedSequences
+from eigenmef.study.running.roots import Roots
+
+Sequences = DirectSequences | ExpandedSequences
+
+
+def standard_errors(roots: Roots) -> tuple[FloatArray, BoolArray]:
+    """`covariance.sandwich`'s errors by parameter and window, and which are HAC.
+
+    The windows are near enough in size for every rule to take the same branch.
+    """
+    windows, plan = roots.windows, roots.setting.plan
+    cov_type, count = plan.choice.cov_type, 3 - len(plan.known)
+    shocks = _Shocks(roots)
+    is_hac = np.full(len(roots.eps), cov_type == "HAC")
+    if cov_type is None:
+        squared = shocks.squares.products(1)[:, 0, 0]
+        is_hac = is_correlated(shocks.lagged(NEAR_LAGS), squared, windows.size[0])
+    from_model = cov_type == "model" or (cov_type is None and bool(plan.known))
+    if is_hac.any() or not from_model:
+        meat = _observed_meat(roots, shocks, is_hac)
+    if from_model:
+        modelled = roots.model_variance()[:, :count, :count]
+        meat = (
+            np.where(is_hac[:, None, None], meat, modelled)
+            if is_hac.any()
+            else modelled
+        )
+    bread = roots.bread()
+    return np.sqrt(np.vecdot(bread @ meat, bread)).T, is_hac
+
+
+class _Shocks:
+    """The shocks at ``eps = 1`` and their squares, each summed when first needed."""
+
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
+        self._lagged: list[FloatArray] = []
+
+    @cached_property
+    def plain(self) -> Sequences:
+        return self._roots.windows.sequences(self._roots.unit_shocks)
+
+    @cached_property
+    def squares(self) -> Sequences:
+        return self._roots.windows.sequences(self._roots.unit_squares)
+
+    def lagged(self, lags: int) -> FloatArray:
+        """By window, the sums of products at lags 0 to ``lags``."""
+        for lag in range(len(self._lagged), lags + 1):
+            self._lagged.append(self.plain.products(lag)[:, 0, 0])
+        return np.column_stack(self._lagged[: lags + 1])
+
+    def inflation(self) -> FloatArray:
+        size, dof = self._roots.windows.size, self._roots.dof
+        mean = self._roots.shown_eps**2 * dof / size
+        spread = self.squares.products(0)[:, 0, 0] - size * mean**2
+        count = len(batch_starts(size[0]))
+        edges = np.arange(count + 1) * size[:, None] // count
+        batches = self.squares.batches(edges[:, :-1]) - np.diff(edges) * mean[:, None]
+        inflation = np.empty(len(size))
+        for each in np.unique(size).tolist():
+            rows = size == each
+            sums = mean[rows], spread[rows], batches[rows]
+            inflation[rows] = noise_inflation(*sums, each, each - 2)[0]
+        return inflation
+
+
+def _observed_meat(roots: Roots, shocks: _Shocks, is_hac: BoolArray) -> FloatArray:
+    windows, plan = roots.windows, roots.setting.plan
+    height = leverage_factor(roots.leverage)
+    height *= roots.residual
+    height *= roots.weight
+    terms = [height, height * roots.offset]
+    if not plan.known:
+        terms.append(roots.unit_squares / roots.eps[:, None] ** 2)
+        terms[2] -= (roots.dof / windows.size)[:, None]
+    scores, in_noise = windows.sequences(*terms), np.arange(len(terms)) == 2
+    meat = scores.products(0)
+    if not plan.known:
+        meat = inflated(meat, in_noise, shocks.inflation())
+    if not is_hac.any():
+        return meat
+    size, long_run = windows.size[0], np.ones(len(meat))
+    lags = plan.choice.cov_kwds.get("maxlags", usual_lags(size))
+    if plan.choice.cov_type is None and (order := min(lags, size // 8)):
+        wanted = is_hac & windows.trusted
+        long_run[wanted] = long_run_from(shocks.lagged(order)[wanted])
+    hac = hac_meat(meat, scores.kernel(lags), long_run, in_noise)
+    return np.where(is_hac[:, None, None], hac, meat)

@@ -1,0 +1,157 @@
+"""What a batch call does with each sample: a fit or the diffusion test."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from eigenmef.estimation import EigenMEF, EigenMEFResults
+from eigenmef.estimation.plan import make_plan
+from eigenmef.exceptions import ModelError
+from eigenmef.hypothesis import DiffusionHypothesisTest
+from eigenmef.models import Model
+from eigenmef.nonparametric.standardized_moves import FEWEST_MOVES
+from eigenmef.sample import Sample, as_sample
+from eigenmef.sample.cleaning import checked_time
+from eigenmef.study.attempts import Cells
+
+FIT_OPTIONS = ("eps", "dt", "fixed", "start_params", "cov_type", "cov_kwds")
+TEST_OPTIONS = ("dt", "method", "bandwidth")
+CRITERIA = ("llf", "aic", "bic")
+ERROR_SUFFIX, INTERVAL_SUFFIXES = "_se", ("_lower", "_upper")
+_OTHER_COLUMNS = ("start", "nobs", *CRITERIA, "spec_pvalue", "cov_type")
+
+
+class FitTask:
+    """An estimator with its options checked. ``alpha`` is None without intervals."""
+
+    def __init__(
+        self,
+        estimator: EigenMEF,
+        options: Mapping[str, Any],
+        alpha: float | None,
+        criteria: bool,
+    ) -> None:
+        check_option_names(options, FIT_OPTIONS, "a fit")
+        self.estimator, self.alpha, self.criteria = estimator, alpha, criteria
+        self.options = {name: v for name, v in options.items() if name != "dt"}
+        self.dt = checked_time(options.get("dt"), "dt")
+        model = estimator.model
+        self.plan = make_plan(model, **self.options)
+        known = self.plan.known
+        self.names = model.param_names if "eps" in known else model.point_names
+        self.fewest = len(model.point_names) - len(known) + 1
+        if self.fewest == 1:
+            raise ModelError(
+                f"fixed and eps leave {model.name} nothing to estimate. Leave out "
+                "eps, or one of the fixed parameters."
+            )
+        self.columns = self.columns_for(self.names)
+
+    def columns_for(self, names: Sequence[str]) -> list[str]:
+        """The frame's columns, where it has these parameters."""
+        suffixes = ("", ERROR_SUFFIX, *(INTERVAL_SUFFIXES if self.alpha else ()))
+        estimates = [name + suffix for name in names for suffix in suffixes]
+        uses = Counter([*estimates, *_OTHER_COLUMNS, "warning", "error"])
+        if clashes := [name for name, count in uses.items() if count > 1]:
+            raise ModelError(
+                f"A parameter is named {clashes[0]!r}, and so is another column of "
+                "the results. Give the parameter another name."
+            )
+        return ["nobs", *estimates, *(CRITERIA if self.criteria else ()), "cov_type"]
+
+    def read(self, data: Any) -> Sample:
+        return self.plan.read(data, self.dt)
+
+    def cells(self, sample: Sample) -> Generator[Cells, None, EigenMEFResults]:
+        yield {"nobs": sample.nobs}
+        fit = self.estimator.fit(sample, **self.options)
+        yield {"cov_type": fit.cov_type}
+        yield self._named("", fit.point) | self._named(ERROR_SUFFIX, fit.errors)
+        if self.alpha:
+            ends = fit.conf_int(self.alpha).to_numpy().T
+            yield from map(self._named, INTERVAL_SUFFIXES, ends)
+        if self.criteria:
+            yield {name: getattr(fit, name) for name in CRITERIA}
+        return fit
+
+    def _named(self, suffix: str, values: Any) -> dict[str, float]:
+        return {name + suffix: float(values[k]) for k, name in enumerate(self.names)}
+
+
+@dataclass(frozen=True)
+class DiffusionTestTask:
+    """The diffusion test with its options checked."""
+
+    options: Mapping[str, Any]
+    columns = ("nobs", "statistic", "pvalue", "jumps")
+    fewest = FEWEST_MOVES
+
+    def __post_init__(self) -> None:
+        check_option_names(self.options, TEST_OPTIONS, "the diffusion test")
+        # The constructor checks the options and computes nothing.
+        DiffusionHypothesisTest(range(FEWEST_MOVES + 1), **self.options)
+
+    def read(self, data: Any) -> Sample:
+        return as_sample(data, self.options.get("dt"))
+
+    def cells(self, sample: Sample) -> Iterator[Cells]:
+        yield {"nobs": sample.nobs}
+        results = DiffusionHypothesisTest(sample, **self.options).run()
+        yield {"statistic": results.statistic, "pvalue": results.pvalue}
+        yield {"jumps": len(results.jumps)}
+
+
+Task = FitTask | DiffusionTestTask
+
+
+def as_task(
+    task: Any, options: Mapping[str, Any], alpha: float | None, criteria: bool
+) -> Task:
+    if task is not DiffusionHypothesisTest:
+        other = ", or the class DiffusionHypothesisTest itself"
+        return FitTask(as_estimator(task, "task", other), options, alpha, criteria)
+    if alpha:
+        raise ValueError("intervals=True is for fits; the diffusion test has none.")
+    return DiffusionTestTask(options)
+
+
+def as_estimator(given: Any, argument: str, other: str = "") -> EigenMEF:
+    if isinstance(given, EigenMEF):
+        return given
+    if isinstance(given, Model):
+        return EigenMEF(given)
+    seen = (
+        f"the class {given.__name__}"
+        if isinstance(given, type)
+        else f"of type {type(given).__name__}"
+    )
+    raise ModelError(
+        f"{argument} is {seen}. Pass a model such as CIR(), with the parentheses, or "
+        f"an estimator such as EigenMEF(CIR()){other}."
+    )
+
+
+def interval_level(intervals: Any, alpha: Any) -> float | None:
+    """``alpha`` if intervals are wanted, and else None."""
+    if intervals not in (True, False):
+        raise ValueError(
+            f"intervals must be True or False, got {intervals!r}. Give their level "
+            "in alpha, as in intervals=True, alpha=0.05."
+        )
+    if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
+        raise ValueError(f"alpha must be between 0 and 1, got {alpha!r}.")
+    return float(alpha) if intervals else None
+
+
+def check_option_names(
+    options: Mapping[str, Any], allowed: Sequence[str], purpose: str
+) -> None:
+    if unknown := [name for name in options if name not in allowed]:
+        raise TypeError(
+            f"{unknown[0]} is not an option of {purpose}, which takes "
+            f"{', '.join(allowed)}."
+        )
