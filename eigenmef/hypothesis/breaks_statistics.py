@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -33,6 +34,9 @@ from eigenmef.hypothesis.surrogates import Persistence, scores_on
 from eigenmef.hypothesis.verdicts import Component
 
 _STAND_INS = 1000
+# What endless steps add to the mean root of the drift's statistic, over the stand-ins'
+# one a slice; measured with 100, 200 and 600 steps, and taken to its limit in 1 / n.
+_FINE_STEPS = 0.14
 # The fewest transitions behind each of the local variances that weigh the drift.
 _LOCAL = 50
 _BLOCK = 2**13
@@ -124,7 +128,12 @@ class Scanner:
         if name == "noise":
             # Sizes do not drive the state, so each path gets its neighbour's shocks.
             shocks = np.roll(shocks, 1, axis=1)
-        return SupremumLaw.simulated(design, shocks, scores_on(powers[:2], shocks))
+        law = SupremumLaw.simulated(design, shocks, scores_on(powers[:2], shocks))
+        if name == "noise":
+            return law
+        # Finer steps add nothing where a trend, and not the shocks, moves the state.
+        finer = (1 - SLICES / self.fit.nobs) / (1 + self.scale.spread**2)
+        return replace(law, mean=law.mean + _FINE_STEPS * finer)
 
     def _position(
         self, name: str, grams: FloatArray, weights: FloatArray, cut: int

@@ -49,6 +49,10 @@ class Regressors:
     def at(self, rows: slice) -> tuple[FloatArray, FloatArray]:
         sample, scores = self.fit.sample, self.scores[rows]
         slopes = self.sensitivity.at(rows)
+        # Normal scores feel the drift in their scale only by a level: what varies
+        # with the state in the variance's gradient is the law's changing skew.
+        by_drift = ~self.roles[1]
+        slopes.scale[by_drift] = np.median(slopes.scale[by_drift], axis=1)[:, None]
         powers = self.scale.powers(sample.start[rows], max(self.degrees))
         past = self.scores[max(rows.start - self.ages[1][-1], 0) : rows.stop]
         lags = _lag_sums(past - self.centres[0], len(scores), self.ages[0])
@@ -121,6 +125,14 @@ class Regression:
     def coefficients(self) -> FloatArray:
         root = whitener(self.gram[:-1, :-1])
         return root @ (self.gram[-1, :-1] @ root)
+
+    def scoring_step(self) -> tuple[FloatArray, float]:
+        """The move of its own parameters that fits best, and its squared length."""
+        own = np.flatnonzero(self.own)
+        root, step = whitener(self.gram[np.ix_(own, own)]), np.zeros(len(self.own))
+        scores = self.gram[-1, own] @ root
+        step[own] = root @ scores
+        return step, float(scores @ scores * self.nobs / (self.gram[-1, -1] + 1e-100))
 
     @cached_property
     def _frame(self) -> tuple[FloatArray, FloatArray, int]:

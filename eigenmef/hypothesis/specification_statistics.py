@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import chdtrc, fdtrc
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.results import EigenMEFResults
+from eigenmef.exceptions import DataError
 from eigenmef.hypothesis.sensitivity import bounded_powers, check_finite
 from eigenmef.hypothesis.specification_regression import (
     Regression,
@@ -26,6 +28,8 @@ COMPONENTS = ("drift", "volatility", "shape", "serial dependence")
 _STAND_INS, _STAND_IN_STEPS = 1000, 50
 # Past this reversion over the span, the drift's scores have their textbook law.
 _STATIONARY = 50
+# In squared standard errors.
+_LONG_STEP = 3.0
 
 
 class Findings(NamedTuple):
@@ -59,8 +63,13 @@ def rounding_shares(fit: EigenMEFResults) -> FloatArray | None:
 def examine(
     fit: EigenMEFResults, scores: FloatArray, rng: np.random.Generator
 ) -> tuple[dict[str, Component], Findings]:
-    regressors = Regressors(fit, scores, rounding_shares(fit))
+    rounding = rounding_shares(fit)
+    regressors = Regressors(fit, scores, rounding)
     mean, sizes = regressors.regressions()
+    if refined := _refined(regressors, mean):
+        fit, scores = refined
+        regressors = Regressors(fit, scores, rounding)
+        mean, sizes = regressors.regressions()
     drift, lags, volatility, clusters = block_scores(mean, sizes)
     if is_clear(volatility) or is_clear(clusters):
         # Uneven sizes are divided out, so that they do not pass for other faults.
@@ -69,11 +78,9 @@ def examine(
         drift, lags = block_scores(mean, sizes)[:2]
         scores = np.divide(scores, scales, out=scales)
     persistence = Persistence.of(fit.sample, regressors.scale, regressors.scores)
-    if persistence.rate < _STATIONARY:
-        drift = _allow_for_persistence(drift, mean, persistence, rng)
     shape = Shape.of(scores)
     parts = (
-        _component(drift, mean.dof),
+        _drift_component(drift, mean, persistence, rng),
         _component(volatility, sizes.dof),
         _shape_component(shape),
         _component(np.append(lags, clusters), mean.dof + sizes.dof),
@@ -82,9 +89,32 @@ def examine(
     return dict(zip(COMPONENTS, parts, strict=True)), Findings(shape, lag_pvalues)
 
 
-def _component(scores: FloatArray, dof: int) -> Component:
+def _refined(
+    regressors: Regressors, mean: Regression
+) -> tuple[EigenMEFResults, FloatArray] | None:
+    """The fit and its scores after an efficient step, if that step is a long one.
+
+    The gradients take out a small error of estimation only, and Uchida's weights can
+    make a large one, as for CIR near zero.
+    """
+    fit, (step, length) = regressors.fit, mean.scoring_step()
+    if length < _LONG_STEP:
+        return None
+    point = fit.point.copy()
+    point[list(fit.free)] += step * regressors.sensitivity.offsets
+    if fit.diffusion.violations(point):
+        return None
+    moved = replace(fit, point=point)
+    try:
+        return moved, fitted_scores(moved)
+    except DataError:
+        return None
+
+
+def _component(scores: FloatArray, dof: int, spread: float = 1.0) -> Component:
+    """``spread`` is the statistic's variance over that of a chi-square."""
     statistic, df = float(scores @ scores), len(scores)
-    pvalue = float(fdtrc(df, dof, statistic / df))
+    pvalue = float(fdtrc(df / spread, dof, statistic / df))
     return Component(statistic, df, max(pvalue, SMALLEST_PVALUE))
 
 
@@ -93,16 +123,22 @@ def _shape_component(shape: Shape) -> Component:
     return Component(max(squares), 2, smallest_of(chdtrc(1, squares)))
 
 
-def _allow_for_persistence(
+def _drift_component(
     scores: FloatArray,
     mean: Regression,
     persistence: Persistence,
     rng: np.random.Generator,
-) -> FloatArray:
-    """Standardize by the stand-ins' law, given that their estimates are the fit's."""
+) -> Component:
+    """Standardized by the stand-ins' law, given that their estimates are the fit's."""
+    if persistence.rate > _STATIONARY:
+        return _component(scores, mean.dof)
     shocks: Floats = rng.standard_normal((_STAND_IN_STEPS, _STAND_INS), np.float32)
     powers = bounded_powers(persistence.states(shocks), mean.degree)
-    draws = mean.turn.T @ scores_on(powers, shocks)
-    root = np.linalg.cholesky(np.cov(draws))
-    observed = np.append(np.zeros(len(draws) - len(scores)), scores)
-    return np.linalg.solve(root, observed - draws.mean(axis=1))[-len(scores) :]
+    draws, df = mean.turn.T @ scores_on(powers, shocks), len(scores)
+    centre = draws.mean(axis=1)
+    tested = np.linalg.inv(
+        np.linalg.cholesky(np.cov(draws) + 1e-9 * np.eye(len(draws)))
+    )[-df:]
+    statistics = ((tested @ (draws - centre[:, None])) ** 2).sum(axis=0)
+    scores = tested[:, -df:] @ scores - tested @ centre
+    return _component(scores, mean.dof, float(statistics.var()) / (2 * df))

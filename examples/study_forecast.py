@@ -1,0 +1,89 @@
+"""Coverage of the 95% forecast intervals, at true and at estimated parameters.
+
+Each path is fitted on all but its last year, and forecast over that year.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from _catalogue import DESIGNS, Design
+from _study import print_table, replicate, study_parser
+
+from eigenmef import EigenMEF
+from eigenmef.exceptions import EstimationError, ModelError
+
+HORIZONS = ("one step", "a quarter", "a year")
+
+
+class Case(NamedTuple):
+    design: Design
+    typed: bool = False
+
+
+def case(
+    name: str, years: int, per_year: int, typed: bool = False, **params: float
+) -> Case:
+    design = DESIGNS[name]
+    changes = {"params": design.params | params, "nobs": years * per_year}
+    return Case(design._replace(dt=1 / per_year, **changes), typed)
+
+
+CASES = {
+    "Vasicek, kappa = 0.1, 20 weekly years": case("Vasicek", 20, 52, kappa=0.1),
+    "Vasicek, kappa = 1, 5 daily years": case("Vasicek", 5, 252),
+    "Vasicek, kappa = 1, 10 monthly years": case("Vasicek", 10, 12),
+    "Vasicek, kappa = 1, 50 monthly years": case("Vasicek", 50, 12),
+    "CIR, kappa = 1, 10 monthly years": case("CIR", 10, 12),
+    "Geometric Brownian motion, 10 weekly years": case(
+        "GeometricBrownianMotion", 10, 52
+    ),
+    "CKLS (scheme), 20 monthly years": case("CKLS", 20, 12),
+    "Typed CIR (scheme), 20 monthly years": case("CIR", 20, 12, typed=True),
+}
+
+
+def covered(chosen: Case, rng: np.random.Generator) -> list[float]:
+    """At each horizon, with true and then with estimated parameters."""
+    design = chosen.design
+    year = round(1 / design.dt)
+    path = design.simulate(rng, nobs=design.nobs + year)
+    future, steps = path.to_numpy()[-year:], [0, year // 4 - 1, year - 1]
+    try:
+        model = design.typed if chosen.typed else design.model
+        fit = EigenMEF(model).fit(path.iloc[:-year])
+        truth = replace(fit, point=model.point(design.params))
+        frames = [fit.forecast(year) for fit in (truth, fit)]
+    except (EstimationError, ModelError):
+        return [np.nan] * 2 * len(steps)
+    inside = [
+        (f["lower"].to_numpy() <= future) & (future <= f["upper"].to_numpy())
+        for f in frames
+    ]
+    return [float(hits[step]) for hits in inside for step in steps]
+
+
+def coverage(cases: dict[str, Case], paths: int, n_jobs: int = 1) -> pd.DataFrame:
+    """The share of paths inside the interval; a row a case."""
+    rows = {}
+    for name, chosen in cases.items():
+        found = np.array(replicate(name, partial(covered, chosen), paths, n_jobs))
+        found = found[np.isfinite(found[:, 0])]
+        rows[name] = [len(found), *found.mean(axis=0)]
+    columns = [
+        f"{kind}, {ahead}" for kind in ("true", "estimated") for ahead in HORIZONS
+    ]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["fits", *columns])
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = study_parser(__doc__).parse_args(argv)
+    chosen = {name: entry for name, entry in CASES.items() if options.only in name}
+    print_table("Coverage", coverage(chosen, options.paths, options.n_jobs))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+import pickle
+
+import _test_designs as series
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import study_specification as study
+from _catalogue import DESIGNS
+from _fit_designs import vasicek
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib import pyplot
+from scipy import stats
+
+from eigenmef import BreakTest, EigenMEF, SpecificationTest
+from eigenmef.exceptions import DataError, EstimationError, ModelError
+from eigenmef.hypothesis import specification_regression as regression
+from eigenmef.hypothesis.specification_shape import Shape
+from eigenmef.models import CIR, BrownianMotion, Vasicek
+
+DAY = 1 / 252
+
+
+def check(model, data, **options):
+    return SpecificationTest(EigenMEF(model).fit(data, **options)).run()
+
+
+def cir_path(seed, n=2520):
+    return series.cir(np.random.default_rng(seed), 1.0, 0.05, 0.15, n)
+
+
+@pytest.mark.parametrize("nobs", [50, 3000])
+def test_shape_scores_are_scipys(nobs):
+    shocks = np.random.default_rng(nobs).gamma(20, size=nobs)
+    shape = Shape.of(shocks)
+    assert shape.skewness_score == pytest.approx(stats.skewtest(shocks).statistic)
+    assert shape.kurtosis_score == pytest.approx(stats.kurtosistest(shocks).statistic)
+
+
+def test_lag_scores_match_statsmodels_f_test():
+    path = vasicek(np.random.default_rng(3), 20.0, n=4000)
+    results = check(Vasicek(), path, dt=DAY)
+    z = results.scores.reset_index(drop=True)
+    lags = [z.shift(1), sum(z.shift(k).fillna(0) for k in range(2, 6))]
+    design = sm.add_constant(np.column_stack([path[:-1], *lags]))
+    peer = sm.OLS(z, np.nan_to_num(design)).fit().f_test(np.eye(4)[2:])
+    assert results.findings.lag_pvalues[0] == pytest.approx(peer.pvalue, rel=0.02)
+
+
+def test_blocks_do_not_change_the_result(monkeypatch):
+    fit = EigenMEF(Vasicek()).fit(cir_path(0), dt=DAY)
+    whole = SpecificationTest(fit).run().components
+    small = regression.blocks
+    monkeypatch.setattr(regression, "blocks", lambda count, _: small(count, 37))
+    pd.testing.assert_frame_equal(SpecificationTest(fit).run().components, whole)
+
+
+def test_size_and_power():
+    names = ["Vasicek, random walk, n = 50", "CIR, kappa dt = 0.5, n = 500"]
+    sizes = study.rejection_rates({k: study.TRUE_MODELS[k] for k in names}, 150)
+    assert 0.02 <= sizes["5%"].mean() <= 0.085
+    power = study.rejection_rates(study.WRONG_MODELS, 10)
+    for name, rates in power.iterrows():
+        fault = name.split(":")[0].lower()
+        assert rates[fault] >= 0.7, name
+        assert rates[fault] == rates["drift":].max(), name
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_every_catalogue_model_passes_on_its_own_path(name):
+    design = DESIGNS[name]
+    fit = EigenMEF(design.model).fit(design.simulate(1, nobs=2000))
+    assert SpecificationTest(fit).run().pvalue > 0.001
+    assert BreakTest(fit).run().pvalue > 0.001
+
+
+def test_a_typed_model_gets_the_catalogue_models_result():
+    path = cir_path(1)
+    typed, exact = (check(m, path, dt=DAY) for m in (DESIGNS["CIR"].typed, CIR()))
+    assert np.allclose(
+        typed.components["pvalue"], exact.components["pvalue"], atol=0.02
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "unit", "level"),
+    [(CIR(), 1e-12, 0), (CIR(), 1e12, 0), (Vasicek(), 100, 0), (Vasicek(), 1, 1e7)],
+)
+def test_the_unit_and_the_level_do_not_matter(model, unit, level):
+    path = cir_path(2, 600)
+    for test in SpecificationTest, BreakTest:
+        fits = (EigenMEF(model).fit(x, dt=DAY) for x in (path, path * unit + level))
+        plain, moved = (test(fit).run().components["statistic"] for fit in fits)
+        assert np.allclose(plain, moved, rtol=2e-3)
+
+
+def test_applied_parameters_are_tested_too():
+    fit = EigenMEF(Vasicek()).fit(
+        vasicek(np.random.default_rng(0), 5.0, 20_000), dt=DAY
+    )
+    louder = vasicek(np.random.default_rng(1), 5.0, 1000, eps=1.2)
+    results = SpecificationTest(fit.apply(louder)).run()
+    assert results.failures == ["volatility"]
+    assert list(results.components["df"]) == [4, 3, 2, 5]
+    assert "not estimated on this data" in str(results)
+    assert not check(Vasicek(), louder, dt=DAY).failures
+
+
+def test_rounding_is_not_serial_dependence():
+    path = np.round(series.brownian(np.random.default_rng(0), 100_000) / 0.6) * 0.6
+    moves = np.diff(path)
+    assert stats.pearsonr(moves[1:], moves[:-1]).pvalue < 1e-6
+    assert not check(BrownianMotion(), path, dt=1).failures
+
+
+def test_a_coarse_tick_is_flagged():
+    path = np.round(series.brownian(np.random.default_rng(0), 2000) / 3)
+    assert "tick is wider" in str(check(BrownianMotion(), path, dt=1))
+
+
+def test_refusals_name_the_cure():
+    with pytest.raises(DataError, match="at least 50"):
+        SpecificationTest(EigenMEF(CIR()).fit(cir_path(0, 49), dt=DAY))
+    with pytest.raises(ModelError, match=r"EigenMEF\(CIR\(\)\).fit"):
+        SpecificationTest(CIR())
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from([0, 0.3, 3, 20]),
+    st.sampled_from([0, 10, 1e6]),
+    st.sampled_from([0, 1, 1e4]),
+    st.sampled_from([1e-12, 1, 1e12]),
+    st.sampled_from([Vasicek(), BrownianMotion()]),
+    st.booleans(),
+)
+def test_no_series_gives_a_nan(seed, tick, jump, trend, unit, model, applied):
+    path = series.brownian(np.random.default_rng(seed), 300) + trend * np.arange(301)
+    path[seed % 300 :] += jump
+    path = unit * (np.round(path / tick) if tick else path)
+    other = series.brownian(np.random.default_rng(0), 300)
+    try:
+        fit = EigenMEF(model).fit(other if applied else path, dt=1)
+        tests = [
+            T(fit.apply(path) if applied else fit)
+            for T in (SpecificationTest, BreakTest)
+        ]
+    except (DataError, EstimationError):
+        return
+    for results in (test.run() for test in tests):
+        assert results.components["pvalue"].between(1e-300, 1).all()
+        assert np.isfinite(results.components["statistic"]).all()
+        assert 0 < results.pvalue <= 1
+
+
+def test_results_repeat_pickle_and_plot():
+    path = series.on_weekdays(cir_path(0)).rename("$x_1 & <b>")
+    results = check(Vasicek(), path)
+    assert pickle.loads(pickle.dumps(results)).pvalue == check(Vasicek(), path).pvalue
+    assert results.statistic == pytest.approx(-np.log(results.pvalue))
+    assert "The volatility is wrong" in " ".join(str(results).split())
+    assert results.scores.index.equals(path.index[1:])
+    figure = results.plot()
+    figure.canvas.draw()
+    assert figure.axes[1].get_title().startswith("Volatility: p = ")
+    pyplot.close(figure)
+
+
+def test_the_tbill_has_heavy_tails_and_clusters(tbill):
+    results = check(CIR(), tbill)
+    assert {"shape", "serial dependence"} <= set(results.failures)
