@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from eigenmef._types import FloatArray, Floats, IntArray
-from eigenmef.estimation.dependence import kernel_sum
 from eigenmef.study.running.regression import (
     Line,
     Points,
@@ -73,4 +72,6 @@ class DirectSequences:
 
     def kernel(self, lags: int) -> FloatArray:
         """Newey and West's sum."""
-        return kernel_sum(self.values, lags)
+        sums = np.pad(self.values, ((0, 0), (0, 0), (lags + 1, lags))).cumsum(axis=-1)
+        moving = sums[..., lags + 1 :] - sums[..., : -lags - 1]
+        return DirectSequences(moving).products(0) / (lags + 1)
