@@ -15,12 +15,8 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 from eigenmef._types import FloatArray, Floats
 from eigenmef.models.gaussian_law import normal_log_density
 from eigenmef.models.lamperti import Lamperti
-from eigenmef.models.scheme import WEIGHTS, Scheme
-from eigenmef.models.substeps import count_substeps
-
-_MAX_SUBSTEPS = 256
-# An error in the moments moves a log-likelihood only by its square.
-_SLACK = 4
+from eigenmef.models.scheme import WEIGHTS, Scheme, Step
+from eigenmef.models.substeps import substeps_by_state
 
 
 @dataclass(frozen=True)
@@ -46,14 +42,13 @@ class ApproximateLaw:
         tail, cut = log_ndtr(side * score), log_ndtr(np.where(score < 0, below, -above))
         inside = np.log(np.maximum(-np.expm1(cut - tail), 1e-16))
         kept = np.log1p(-ndtr(below) - ndtr(-above))
-        return side * ndtri_exp(tail + inside - kept)
+        return side * ndtri_exp(np.minimum(tail + inside - kept, -1e-16))
 
     def _moments(
         self, start: FloatArray, time: Floats
     ) -> tuple[Lamperti, FloatArray, FloatArray]:
         scheme = self.scheme
-        count = count_substeps(scheme, start, float(np.max(time)), _SLACK) or 1
-        step = scheme.compose(start, time, min(count, _MAX_SUBSTEPS))
+        step = self._step(start, time)
         states = np.vstack([start, scheme.outcomes(start, step)])
         # A fitted point may explode, or leave its volatility's domain, within a step.
         failed = ~(np.abs(states) < 1e100).all(axis=0)
@@ -65,6 +60,15 @@ class ApproximateLaw:
         # The floor binds where such a point drives every outcome into an end.
         least = np.where(failed, 1, 0.2 * np.minimum(step.growth, 1))
         return lamperti, mean, np.maximum(sd, least * scheme.point[-1] * np.sqrt(time))
+
+    def _step(self, start: FloatArray, time: Floats) -> Step:
+        counts = substeps_by_state(self.scheme, start, float(np.max(time)))
+        fields = np.empty((len(Step._fields), len(start)))
+        for count in np.flatnonzero(np.bincount(counts)).tolist():
+            rows = counts == count
+            times = time[rows] if np.ndim(time) else time
+            fields[:, rows] = self.scheme.compose(start[rows], times, count)
+        return Step(*fields)
 
 
 def _cuts(lamperti: Lamperti, mean: FloatArray, sd: FloatArray) -> list[FloatArray]:

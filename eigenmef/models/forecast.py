@@ -17,7 +17,7 @@ from eigenmef.models.substeps import count_substeps, failure
 
 MAX_TIMES = 100_000
 #: Particles times sub-steps, for a model with no exact law.
-MAX_PARTICLE_STEPS = 400_000_000
+MAX_PARTICLE_STEPS = 200_000_000
 _PARTICLES, _MAX_PARTICLES, _PARTICLES_IN_TAIL = 8192, 2**21, 100
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -36,12 +36,16 @@ def predictive(
             f"A forecast of {len(times):,} steps is past the limit of {MAX_TIMES:,}. "
             "Take fewer steps."
         )
+    linear = model.linear_drift(point)
     with np.errstate(all="ignore"):
         if law := exact_law(model, point):
-            mean = _exact_mean(model, point, law, x0, times)
             quantiles = law.quantile(x0, times, ndtri(probabilities)[:, None])
+            if not linear:
+                mean = _mean_by_quadrature(law, x0, times)
         else:
             mean, quantiles = _propagate(Scheme(model, point), x0, times, probabilities)
+        if linear:
+            mean = x0 + linear.mean_change(x0, times)
     if not (finite := np.isfinite(mean) & np.isfinite(quantiles).all(axis=0)).all():
         raise ModelError(
             f"{model.name} explodes: its forecast overflows at step "
@@ -50,11 +54,7 @@ def predictive(
     return mean, quantiles
 
 
-def _exact_mean(
-    model: Model, point: FloatArray, law: ExactLaw, x0: float, times: FloatArray
-) -> FloatArray:
-    if linear := model.linear_drift(point):
-        return x0 + linear.mean_change(x0, times)
+def _mean_by_quadrature(law: ExactLaw, x0: float, times: FloatArray) -> FloatArray:
     scores, weights = np.polynomial.hermite_e.hermegauss(16)
     return weights @ law.quantile(x0, times, scores[:, None]) / weights.sum()
 
@@ -81,10 +81,12 @@ def _propagate(
             # Carrying the particles' error along keeps a linear drift's mean exact.
             error = mean - x.mean()
             mean += step.move.mean() + error * (step.growth.mean() - 1)
-            moved = scheme.draw(x, step, np.roll(noise, rng.integers(size)))
+            moved = scheme.propose(x, step, np.roll(noise, rng.integers(size)))
             if not (finite := np.isfinite(moved)).all():
                 raise failure(scheme, x[~finite], time)
-            x = np.sort(moved)
+            x = scheme.reflect(moved)
+            mean += np.mean(x - moved)
+            x.sort()
         means[k], quantiles[:, k] = mean, np.interp(probabilities, levels, x)
     return means, quantiles
 
@@ -100,8 +102,7 @@ def _count_particles(probabilities: FloatArray) -> int:
 
 
 def _affordable_substeps(scheme: Scheme, x: FloatArray, time: float, steps: int) -> int:
-    if not (count := count_substeps(scheme, x, time)):
-        raise failure(scheme, x, time)
+    count = count_substeps(scheme, x, time)
     if steps > (most := MAX_PARTICLE_STEPS // (count * len(x))):
         raise ModelError(
             f"A forecast of {steps:,} steps is past the limit of {most:,} for this "

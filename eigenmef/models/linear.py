@@ -24,6 +24,9 @@ class MeanReverting(Model):
     def from_linear(self, rate: float, z: float, drift: float, eps: float) -> Floats:
         return rate, z + drift / rate
 
+    def linear_drift(self, point: Floats) -> Pearson:
+        return Pearson(point[0], point[1])
+
 
 class BoundedBelow(MeanReverting):
     """The mean-reverting models that live above a floor."""

@@ -15,6 +15,7 @@ Transition = Callable[[FloatArray, int | slice], FloatArray]
 #: From this many paths on, a numpy call for each step costs little beside its work.
 MANY_PATHS = 64
 _MIN_WINDOW, _MAX_WINDOW = 64, 4096
+_TOLERANCE = 1e-5
 
 
 def solve_linear(slopes: Floats, path: FloatArray) -> None:
@@ -36,13 +37,14 @@ def solve_nonlinear(
     transition: Transition,
     path: FloatArray,
     bounds: tuple[float, float],
-    tolerance: float,
+    noise: float,
 ) -> None:
     """Fill ``path[k + 1] = transition(path[k], k)`` from ``path[0]``.
 
     A few paths are solved for many steps at once, by the secant method on a window
-    that slides past the steps that hold to ``tolerance`` times their typical move.
-    It gains a step or more each round. After a NaN the rest is undefined.
+    that slides past the steps that hold to a small share of their own move, and of
+    the ``noise`` in a step. It gains a step or more each round. After a NaN the rest
+    is undefined.
     """
     steps, width = len(path) - 1, path.shape[1]
     if width >= MANY_PATHS:
@@ -64,7 +66,8 @@ def solve_nonlinear(
         np.copyto(slopes[rows], secant, where=np.abs(secant) < 4)
         tried[rows], reached[rows] = states, image
         change = np.vstack([np.zeros(width), image - following])
-        allowed = tolerance * np.abs(image - states) + 1e-15 * np.abs(image)
+        allowed = _TOLERANCE * np.minimum(np.abs(image - states), 3 * noise)
+        allowed += 1e-15 * np.abs(image)
         holds = (np.abs(change[1:]) <= allowed).all(axis=1)
         holds[-1] = False
         gained = int(holds.argmin()) + 1

@@ -84,21 +84,26 @@ class Scheme:
 
     def draw(self, x: FloatArray, step: Step, noise: Floats) -> FloatArray:
         """The states that standard normal ``noise`` leads to."""
+        return self.reflect(self.propose(x, step, noise))
+
+    def propose(self, x: FloatArray, step: Step, noise: Floats) -> FloatArray:
+        """Those states before any reflection, which have the step's mean."""
         shift, sd, bend = step.quadratic()
         result = x + (shift + noise * (sd + bend * noise))
-        if not self._ends:
-            return result
-        if (near := self.near_an_end(x, step)).any():
-            # Where the noise dies out at the end, a reflection would add drift. A
-            # gamma law keeps the mean and the variance.
-            end, gap = self._nearest_end(x + step.move)
-            near &= (bend * gap > 0) & (np.abs(bend) > 1e-3 * np.abs(gap))
-            scale = step.variance[near] / gap[near]
-            chance = ndtr(np.broadcast_to(noise, near.shape)[near])
-            shape = np.maximum(gap[near] / scale, 1e-12)
-            end = np.broadcast_to(end, near.shape)[near]
-            result[near] = end + scale * gammaincinv(shape, chance)
-        return self._reflect(result)
+        if self._ends and (near := self.near_an_end(x, step)).any():
+            variance = step.variance[near]
+            noise = np.broadcast_to(noise, near.shape)[near]
+            result[near] = self._beside_end(
+                (x + step.move)[near], variance, noise, result[near]
+            )
+        return result
+
+    def reflect(self, x: FloatArray) -> FloatArray:
+        low, high = self.bounds
+        if self._ends and not low <= x.min() <= x.max() <= high:
+            x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
+            return x.clip(low, high)
+        return x
 
     def near_an_end(self, x: FloatArray, step: Step, sds: float = 2) -> BoolArray:
         """Whether the step's mean is within ``sds`` standard deviations of an end."""
@@ -140,12 +145,29 @@ class Scheme:
             end = np.where(x < sum(self._ends) / 2, *self._ends)
         return end, x - end
 
-    def _reflect(self, x: FloatArray) -> FloatArray:
-        low, high = self.bounds
-        if not low <= x.min() <= x.max() <= high:
-            x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
-            return x.clip(low, high)
-        return x
+    def _beside_end(
+        self,
+        mean: FloatArray,
+        variance: FloatArray,
+        noise: FloatArray,
+        plain: FloatArray,
+    ) -> FloatArray:
+        """States with this mean and variance that cannot cross the nearest end.
+
+        A square-root noise reaches the end, as a gamma law does; one that dies out
+        faster is lognormal. One that lasts keeps its ``plain`` states, to be reflected.
+        """
+        end, gap = self._nearest_end(mean)
+        nearer, farther = self.coefficients(end + np.outer([0.25, 0.5], gap))[1]
+        power = np.log2(farther / nearer)
+        shape = np.maximum(gap**2 / variance, 1e-12)
+        spread = np.log1p(1 / shape)
+        lognormal = np.exp(np.sqrt(spread) * noise - spread / 2)
+        share = np.where(
+            power > 0.9, lognormal, gammaincinv(shape, ndtr(noise)) / shape
+        )
+        inside = (self.bounds[0] <= mean) & (mean <= self.bounds[1])
+        return np.where(inside & (power > 0.05), end + gap * share, plain)
 
 
 def _filled(values: Floats, x: FloatArray) -> FloatArray:

@@ -13,16 +13,13 @@ from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Model, as_number
 from eigenmef.models.laws import ExactLaw, exact_law
-from eigenmef.models.recursion import MANY_PATHS, Transition, solve_nonlinear
 from eigenmef.models.scheme import Scheme, inner_bounds
-from eigenmef.models.step_table import StepTable
-from eigenmef.models.substeps import MAX_SUBSTEPS, count_substeps, failure
+from eigenmef.models.scheme_paths import fill_by_substeps
 
 #: The most values that one call may return, which take 2 GB.
 MAX_VALUES = 250_000_000
 #: Values worked on at once, so that they stay in the cache.
 _BLOCK, _WIDEST = 32_768, 4096
-_WORTH_A_TABLE = 4096
 
 
 def simulate(
@@ -71,7 +68,7 @@ def simulate_paths(
                 _fill_exactly(model, law, values[:, columns], steps, generator)
             else:
                 scheme = Scheme(model, point)
-                _fill_by_substeps(scheme, values[:, columns], steps, generator)
+                fill_by_substeps(scheme, values[:, columns], steps, generator)
     return values
 
 
@@ -134,10 +131,6 @@ def _allocate(rows: int, paths: int) -> FloatArray:
         raise ModelError(f"{request}, more than memory can hold. {cure}") from None
 
 
-def _rows(steps: Floats, first: int, stop: int) -> Floats:
-    return steps[first:stop, None] if np.ndim(steps) else steps
-
-
 def _fill_exactly(
     model: Model,
     law: ExactLaw,
@@ -152,7 +145,8 @@ def _fill_exactly(
     for first in range(0, len(values) - 1, length):
         work[0] = work[-1]
         block = work[: len(values) - first]
-        law.inner.fill(block, _rows(steps, first, first + length), rng)
+        time = steps[first : first + length, None] if np.ndim(steps) else steps
+        law.inner.fill(block, time, rng)
         new = values[first + 1 : first + len(block)]
         new[:] = law.coordinate.inverse(block[1:])
         lowest, highest = new.min(), new.max()
@@ -164,57 +158,3 @@ def _fill_exactly(
             )
         if lowest < bounds[0]:
             new.clip(*bounds, out=new)
-
-
-def _fill_by_substeps(
-    scheme: Scheme, values: FloatArray, steps: Floats, rng: np.random.Generator
-) -> None:
-    """Each block's sub-steps are set by the past alone, so they bias nothing."""
-    nobs, width = len(values) - 1, values.shape[1]
-    first, length = 0, 1 if width >= MANY_PATHS else 16
-    while first < nobs:
-        oldest = max(first // 2, first - _BLOCK // width)
-        past = values[oldest : first + 1].ravel() if first else values[0, :1]
-        longest = float(np.max(_rows(steps, first, first + length)))
-        if not (count := count_substeps(scheme, past, longest)):
-            raise failure(scheme, values[first], longest)
-        length = min(length, max(4 * _BLOCK // (count * width), 1))
-        block = values[first : first + length + 1]
-        _fill_block(
-            scheme, past, block, _rows(steps, first, first + length), count, rng
-        )
-        first, length = first + length, 8 * length
-
-
-def _fill_block(
-    scheme: Scheme,
-    past: FloatArray,
-    block: FloatArray,
-    steps: Floats,
-    count: int,
-    rng: np.random.Generator,
-) -> None:
-    """Fill the rows after the first; a step that fails is retried more finely."""
-    for _ in range(3):
-        noise = rng.standard_normal(((len(block) - 1) * count, block.shape[1]))
-        fine = np.vstack([block[0], noise])
-        times = np.repeat(steps, count, axis=0) if np.ndim(steps) else steps
-        transition = _transition(scheme, past, times / count, noise)
-        solve_nonlinear(transition, fine, scheme.bounds, tolerance=1e-5)
-        if np.isfinite(fine[-1]).all():
-            block[1:] = fine[count::count]
-            return
-        count = min(4 * count, MAX_SUBSTEPS)
-    last = np.isfinite(fine).all(axis=1).argmin() - 1
-    raise failure(scheme, fine[last][~np.isfinite(fine[last + 1])], np.max(steps))
-
-
-def _transition(
-    scheme: Scheme, past: FloatArray, times: Floats, noise: FloatArray
-) -> Transition:
-    if np.ndim(times):
-        return lambda x, rows: scheme.advance(x, times[rows], noise[rows])
-    if noise.size < _WORTH_A_TABLE or not np.ptp(past):
-        return lambda x, rows: scheme.advance(x, times, noise[rows])
-    table = StepTable(scheme, past, times)
-    return lambda x, rows: table.advance(x, noise[rows])

@@ -1,0 +1,63 @@
+import pickle
+
+import numpy as np
+import pytest
+from _catalogue import DESIGNS
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import linalg, stats
+
+from eigenmef import models
+from eigenmef.models.grid import Grid
+from eigenmef.models.pearson import Pearson
+
+
+def test_every_catalogue_model_has_a_design():
+    assert set(DESIGNS) == set(models.__all__) - {"Model", "Diffusion"}
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_typed_twin_and_structure_are_the_models_equation(name):
+    design = DESIGNS[name]
+    model, typed = pickle.loads(pickle.dumps(design.model)), design.typed
+    point, x = model.point(design.params), design.simulate(0, nobs=20).to_numpy()
+    drift, sigma = model.b(x, point), model.sigma(x, point)
+    assert typed.param_names == model.param_names
+    np.testing.assert_allclose(typed.b(x, point), drift, atol=1e-14)
+    np.testing.assert_allclose(typed.sigma(x, point), sigma)
+    coordinate, pearson = model.reduction(point)
+    if pearson:
+        z = coordinate.value(x)
+        push, rate = coordinate.ito(x, drift, (point[-1] * sigma) ** 2)
+        np.testing.assert_allclose(pearson.drift(z), push, atol=1e-12)
+        np.testing.assert_allclose(pearson.variance_rate(z), rate)
+        np.testing.assert_allclose(coordinate.inverse(z), x, atol=1e-15)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    rate=st.floats(-1, 4) | st.sampled_from([0.0, 0.5, 0.25]),
+    c2=st.floats(-0.2, 2) | st.sampled_from([0.0, 0.5]),
+    z=st.floats(0.1, 2),
+    time=st.floats(0.01, 3),
+)
+def test_pearson_moments_solve_the_moment_equations(rate, c2, z, time):
+    pearson = Pearson(rate, level=0.4, push=0.1, c0=1, c1=0.3, c2=c2)
+    a = pearson.drift(0)
+    generator = [[0, 0, 0], [a, -rate, 0], [1, 2 * a + 0.3, c2 - 2 * rate]]
+    _, mean, square = linalg.expm(time * np.array(generator)) @ [1, z, z**2]
+    assert z + pearson.mean_change(z, time) == pytest.approx(mean)
+    assert pearson.variance(z, time) == pytest.approx(square - mean**2, rel=1e-8)
+
+
+@pytest.mark.parametrize("eps", [0.1, 1e-6])
+def test_grid_cumulants_equal_cirs(eps):
+    nodes, x = np.linspace(0.01, 0.15, 25), np.array([0.03, 0.05, 0.1])
+    rows = (0.05 - nodes)[None], eps**2 * nodes[None], nodes[None]
+    cumulants = Grid(nodes, 0.5, 16).cumulants(*rows, 3)(x, 0.5)[0]
+    scale = eps**2 / 4 * -np.expm1(-0.5)
+    law = stats.ncx2(0.2 / eps**2, x * np.exp(-0.5) / scale, scale=scale)
+    mean, variance, skew = law.stats("mvs")
+    expected = [mean - x, variance, skew * variance**1.5]
+    np.testing.assert_allclose(cumulants[0], expected[0], atol=1e-12)
+    np.testing.assert_allclose(cumulants[1:], expected[1:], rtol=1e-4)
