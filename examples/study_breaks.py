@@ -11,20 +11,22 @@ from _fit_designs import (
     CIR,
     DECADE,
     GEOMETRIC,
+    LEVELS,
     Design,
     catalogue,
     cir_fit,
     echoing,
     fitted,
+    print_tables,
+    rejections,
     student,
     vasicek_fit,
     wandering,
 )
-from _study import print_table, replicate, study_parser
+from _study import study_parser
 
-from eigenmef import BreakTest
+from eigenmef import BreakTest, EigenMEFResults
 from eigenmef._types import FloatArray
-from eigenmef.exceptions import EstimationError
 
 p = partial
 #: Every break falls after this share of the sample.
@@ -59,6 +61,13 @@ CONSTANT = {
     "Geometric Brownian motion": fitted(GEOMETRIC, p(series.geometric, n=1000)),
     "CKLS": catalogue("CKLS", nobs=1000),
 }
+FRESH = {
+    "CIR (0.3, 0.06, 0.08), monthly, n = 480": cir_fit(
+        kappa=0.3, mu=0.06, sigma=0.08, dt=1 / 12, n=480
+    ),
+    "Vasicek, mu fixed, n = 500": vasicek_fit(1.0, {"fixed": {"mu": 0}}, n=500),
+    "Exponential OU, n = 750": catalogue("ExponentialOU", nobs=750),
+}
 DEPENDENT = {
     "Autocorrelation of 0.15": vasicek_fit(1.0, shocks=echoing(0.15)),
     "Heston, kappa = 3, nu = 1.5": vasicek_fit(1.0, shocks=wandering(3, 1.5)),
@@ -77,17 +86,14 @@ BROKEN = {
 }
 TABLES = {
     "Constant parameters": CONSTANT,
-    "Constant parameters, dependent shocks": DEPENDENT,
+    "Added after tuning": FRESH,
+    "Dependent shocks": DEPENDENT,
     "One break": BROKEN,
 }
 
 
-def outcome(design: Design, rng: np.random.Generator) -> list[float]:
-    """Three p-values and the date's error in steps; NaN where there is no fit."""
-    try:
-        fit = design(rng)
-    except EstimationError:
-        return [np.nan] * 4
+def outcome(fit: EigenMEFResults, _: np.random.Generator) -> list[float]:
+    """The p-values of the test, the drift and the noise; the date's error in steps."""
     results = BreakTest(fit).run()
     error = abs(results.row() - 1 - SHARE * fit.nobs)
     return [results.pvalue, *(part.pvalue for part in results.parts.values()), error]
@@ -99,23 +105,17 @@ def rejection_rates(
     """The test at three levels, each component at 5%, and the date's error."""
     rows = {}
     for name, design in designs.items():
-        found = np.array(replicate(name, partial(outcome, design), paths, n_jobs))
-        found = found[np.isfinite(found[:, 0])]
-        rejects = np.hstack([found[:, :1] < [0.01, 0.05, 0.10], found[:, 1:3] < 0.05])
-        rows[name] = [len(found), *rejects.mean(axis=0)]
-        if name in BROKEN:
-            rows[name] += list(np.quantile(found[rejects[:, 1], 3], [0.5, 0.9]))
-    columns = ["fits", "1%", "5%", "10%", "drift", "noise", "median error", "90% error"]
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    return table.set_axis(columns[: table.shape[1]], axis=1)
+        found, rates = rejections(name, design, outcome, paths, n_jobs)
+        errors = pd.Series(found[(found[:, 0] < 0.05) & (name in BROKEN), 3])
+        components = (found[:, 1:3] < 0.05).mean(axis=0)
+        rows[name] = [*rates, *components, *errors.quantile([0.5, 0.9])]
+    columns = [*LEVELS, "drift", "noise", "median error", "90% error"]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    return table.dropna(axis=1, how="all")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__).parse_args(argv)
-    for title, designs in TABLES.items():
-        chosen = {name: d for name, d in designs.items() if options.only in name}
-        if chosen:
-            print_table(title, rejection_rates(chosen, options.paths, options.n_jobs))
+    print_tables(TABLES, rejection_rates, study_parser(__doc__).parse_args(argv))
 
 
 if __name__ == "__main__":

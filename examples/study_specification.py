@@ -12,6 +12,7 @@ from _fit_designs import (
     CIR,
     DECADE,
     GEOMETRIC,
+    LEVELS,
     VASICEK,
     Design,
     applied,
@@ -19,15 +20,16 @@ from _fit_designs import (
     cir_fit,
     echoing,
     fitted,
+    print_tables,
+    rejections,
     student,
     vasicek,
     vasicek_fit,
     wandering,
 )
-from _study import print_table, replicate, study_parser
+from _study import study_parser
 
-from eigenmef import SpecificationTest
-from eigenmef.exceptions import EstimationError
+from eigenmef import EigenMEFResults, SpecificationTest
 
 p = partial
 HALF_DEVIATION = series.CIR_DAILY_DEVIATION / 2
@@ -54,11 +56,25 @@ TRUE_MODELS = {
     ),
     "Brownian motion": fitted(BROWNIAN, p(series.brownian, n=1000)),
     "Geometric Brownian motion": fitted(GEOMETRIC, p(series.geometric, n=DECADE)),
-    "CKLS": catalogue("CKLS", nobs=1000),
-    "Double well, kappa dt = 0.5": catalogue("DoubleWell", dt=0.25, nobs=1000),
-    "Typed CIR": cir_fit(DESIGNS["CIR"].typed, n=1000),
     "True CIR applied to new data": applied("CIR", 250),
     "True Vasicek, kappa = 0.01, applied": applied("Vasicek", 250, kappa=0.01),
+}
+NO_EXACT_LAW = {
+    "Typed CIR, n = 1,000": cir_fit(DESIGNS["CIR"].typed, n=1000),
+    "Typed CIR, kappa dt = 0.5, n = 500": cir_fit(DESIGNS["CIR"].typed, dt=0.5, n=500),
+    "Double well, kappa dt = 0.5, n = 500": fitted(
+        DESIGNS["DoubleWell"].model,
+        p(series.double_well, n=500, dt=0.25, substeps=50),
+        0.25,
+    ),
+    "CKLS, n = 1,000": catalogue("CKLS", nobs=1000),
+}
+FRESH = {
+    "Vasicek, kappa = 0.3, monthly, n = 120": vasicek_fit(0.3, dt=1 / 12, n=120),
+    "Vasicek, kappa fixed, n = 500": vasicek_fit(1, {"fixed": {"kappa": 1}}, n=500),
+    "Brownian motion, exponential steps": fitted(BROWNIAN, series.random_times, None),
+    "Exponential OU, n = 500": catalogue("ExponentialOU", nobs=500),
+    "3/2 model, n = 300": catalogue("ThreeHalves", nobs=300),
 }
 WRONG_MODELS = {
     "Volatility: Vasicek on CIR (1, 0.05, 0.15)": cir_fit(VASICEK),
@@ -74,15 +90,15 @@ WRONG_MODELS = {
     "Serial: autocorrelation of 0.1": vasicek_fit(1.0, shocks=echoing(0.1)),
     "Serial: Heston, kappa = 3, nu = 1.5": vasicek_fit(1.0, shocks=wandering(3, 1.5)),
 }
-TABLES = {"True models": TRUE_MODELS, "Wrong models": WRONG_MODELS}
+TABLES = {
+    "Exact laws": TRUE_MODELS,
+    "No exact law": NO_EXACT_LAW,
+    "Added after tuning": FRESH,
+    "Wrong models": WRONG_MODELS,
+}
 
 
-def pvalues(design: Design, rng: np.random.Generator) -> list[float]:
-    """Of the test and of each component; NaN where the model cannot be fitted."""
-    try:
-        fit = design(rng)
-    except EstimationError:
-        return [np.nan] * 5
+def pvalues(fit: EigenMEFResults, rng: np.random.Generator) -> list[float]:
     results = SpecificationTest(fit).run(rng)
     return [results.pvalue, *(part.pvalue for part in results.parts.values())]
 
@@ -93,20 +109,14 @@ def rejection_rates(
     """The test at three levels, then each component alone at 5%; a row a design."""
     rows = {}
     for name, design in designs.items():
-        found = np.array(replicate(name, partial(pvalues, design), paths, n_jobs))
-        found = found[np.isfinite(found[:, 0])]
-        rejects = np.hstack([found[:, :1] < [0.01, 0.05, 0.10], found[:, 1:] < 0.05])
-        rows[name] = [len(found), *rejects.mean(axis=0)]
-    columns = ["fits", "1%", "5%", "10%", "drift", "volatility", "shape", "serial"]
+        found, rates = rejections(name, design, pvalues, paths, n_jobs)
+        rows[name] = [*rates, *(found[:, 1:] < 0.05).mean(axis=0)]
+    columns = [*LEVELS, "drift", "volatility", "shape", "serial"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__).parse_args(argv)
-    for title, designs in TABLES.items():
-        chosen = {name: d for name, d in designs.items() if options.only in name}
-        if chosen:
-            print_table(title, rejection_rates(chosen, options.paths, options.n_jobs))
+    print_tables(TABLES, rejection_rates, study_parser(__doc__).parse_args(argv))
 
 
 if __name__ == "__main__":

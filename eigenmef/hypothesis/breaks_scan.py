@@ -62,7 +62,7 @@ class SupremumLaw:
 
     @cached_property
     def _chi(self) -> tuple[float, float, float]:
-        dof = 1.3 + 1.7 * self.df
+        dof = 1.5 * self.df**0.5
         mean = np.sqrt(2) * np.exp(gammaln((dof + 1) / 2) - gammaln(dof / 2))
         return dof, mean, np.sqrt(dof - mean**2) / self.sd
 

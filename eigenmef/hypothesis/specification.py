@@ -12,10 +12,10 @@ import pandas as pd
 from eigenmef._types import FloatArray, Seed
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.hypothesis.sensitivity import checked_fit
+from eigenmef.hypothesis.specification_scores import fitted_scores
 from eigenmef.hypothesis.specification_statistics import (
     Findings,
     examine,
-    fitted_scores,
 )
 from eigenmef.hypothesis.specification_summary import summarize
 from eigenmef.hypothesis.verdicts import Combined, Component

@@ -11,18 +11,18 @@ from scipy.special import chdtrc, fdtrc
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.exceptions import DataError
-from eigenmef.hypothesis.sensitivity import bounded_powers, check_finite
+from eigenmef.hypothesis.sensitivity import bounded_powers
 from eigenmef.hypothesis.specification_regression import (
     Regression,
     Regressors,
     block_scores,
     is_clear,
 )
+from eigenmef.hypothesis.specification_scores import fitted_scores, rounding_shares
 from eigenmef.hypothesis.specification_shape import Shape
 from eigenmef.hypothesis.standardized import SMALLEST_PVALUE
 from eigenmef.hypothesis.surrogates import Persistence, scores_on
 from eigenmef.hypothesis.verdicts import Component, smallest_of
-from eigenmef.models.density import normal_scores
 
 COMPONENTS = ("drift", "volatility", "shape", "serial dependence")
 _STAND_INS, _STAND_IN_STEPS = 1000, 50
@@ -38,26 +38,6 @@ class Findings(NamedTuple):
     shape: Shape
     #: The p-values of the lags in the regressions of the scores and of their sizes.
     lag_pvalues: tuple[float, float]
-
-
-def fitted_scores(fit: EigenMEFResults) -> FloatArray:
-    sample = fit.sample
-    transitions = sample.start, sample.end, sample.steps
-    scores = normal_scores(fit.diffusion, fit.point, *transitions)
-    np.clip(scores, -1e12, 1e12, out=scores)
-    check_finite(fit, scores)
-    return scores
-
-
-def rounding_shares(fit: EigenMEFResults) -> FloatArray | None:
-    """The negative autocorrelation that rounding to the tick gives the scores."""
-    sample = fit.sample
-    if not sample.tick:
-        return None
-    ratios = (sample.local_tick / fit.volatility(sample.start)) ** 2 / sample.steps
-    ratios[1:] *= sample.start[1:] == sample.end[:-1]
-    # Under a tick wider than the moves, the error is no longer independent noise.
-    return np.minimum(ratios, 1.0) / 12
 
 
 def examine(

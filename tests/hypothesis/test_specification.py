@@ -18,6 +18,7 @@ from eigenmef.exceptions import DataError, EstimationError, ModelError
 from eigenmef.hypothesis import specification_regression as regression
 from eigenmef.hypothesis.specification_shape import Shape
 from eigenmef.models import CIR, BrownianMotion, Vasicek
+from eigenmef.models.density import normal_scores
 
 DAY = 1 / 252
 
@@ -171,3 +172,12 @@ def test_results_repeat_pickle_and_plot():
 def test_the_tbill_has_heavy_tails_and_clusters(tbill):
     results = check(CIR(), tbill)
     assert {"shape", "serial dependence"} <= set(results.failures)
+
+
+def test_a_curved_drift_at_long_steps_is_not_a_wrong_shape():
+    design = DESIGNS["BrennanSchwartz"]
+    fit = EigenMEF(design.model).fit(design.simulate(1, dt=0.125, nobs=8000))
+    sample = fit.sample
+    plain = normal_scores(design.model, fit.point, sample.start, sample.end, 0.125)
+    assert stats.skewtest(plain).pvalue < 0.001
+    assert SpecificationTest(fit).run().components.loc["shape", "pvalue"] > 0.01
