@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from eigenmef._types import BoolArray, FloatArray, Floats
 from eigenmef.estimation.dependence import (
     NoiseShape,
     autocovariances,
-    gram,
     is_correlated,
     is_serially_correlated,
     kernel_sum,
@@ -93,11 +93,10 @@ def sandwich(
         return Sandwich(covariance, meat, cov_type, 0, calibration)
 
     in_noise, noise = np.array(root.in_noise), NoiseShape()
-    scores = root.scores * leverage_factor(root.leverage)
-    scores[in_noise] = root.scores[in_noise]
-    meat = gram(scores)
+    scores_of = partial(_jackknifed, root)
+    meat = kernel_sum(scores_of, size, 0)
     if any(root.in_noise):
-        noise = noise_shape(root.shocks, size - np.rint(fitted))
+        noise = noise_shape(root.shocks, size - float(np.rint(fitted)))
         meat = inflated(meat, in_noise, noise.inflation)
     steady = robust = around(meat)
     if doubt := _doubt(leverage):
@@ -112,11 +111,19 @@ def sandwich(
     order = min(lags, usual_lags(size), size // 8)
     serial = autocovariances(root.shocks, order) if order and meat.any() else None
     long_run = long_run_from(serial) if is_default and serial is not None else 1.0
-    meat = hac_meat(meat, kernel_sum(scores, lags), long_run, in_noise)
+    meat = hac_meat(meat, kernel_sum(scores_of, size, lags), long_run, in_noise)
     covariance = around(meat)
     growth = np.fmax.reduce(np.diag(covariance / robust)[~in_noise], initial=1.0)
     calibration = Calibration(steady, leverage, serial, float(growth), noise)
     return Sandwich(covariance, meat, cov_type, lags, calibration)
+
+
+def _jackknifed(root: Root, rows: slice) -> FloatArray:
+    scores = root.scores[:, rows] * leverage_factor(root.leverage[rows])
+    for row, is_noise in enumerate(root.in_noise):
+        if is_noise:
+            scores[row] = root.scores[row, rows]
+    return scores
 
 
 def leverage_factor(leverage: FloatArray) -> FloatArray:

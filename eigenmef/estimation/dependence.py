@@ -7,10 +7,13 @@ broadcasts over leading axes, so rolling fits apply it to running sums.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats, IntArray
 
 NEAR_LAGS = 5
@@ -91,20 +94,33 @@ def long_run_from(sums: FloatArray, persistence: float | None = None) -> Floats:
     return unexplained / (1 - weights.sum(axis=-1)) ** 2
 
 
-def kernel_sum(scores: FloatArray, lags: int) -> FloatArray:
-    """Newey and West's sum, as the Gram matrix of moving sums, in linear time."""
-    size = scores.shape[-1]
-    totals = np.zeros((*scores.shape[:-1], size + 2 * lags + 1))
-    np.cumsum(scores, axis=-1, out=totals[..., lags + 1 : size + lags + 1])
-    totals[..., size + lags + 1 :] = totals[..., size + lags, None]
-    return gram(totals[..., lags + 1 :] - totals[..., : -lags - 1]) / (lags + 1)
+def kernel_sum(
+    scores_of: Callable[[slice], FloatArray], size: int, lags: int
+) -> FloatArray:
+    """Newey and West's sum, as the Gram matrix of moving sums, in linear time.
+
+    ``scores_of`` gives the scores of some of the ``size`` transitions, a column each.
+    """
+    if not lags:
+        return reduce(np.add, (_gram(scores_of(rows)) for rows in blocks(size)))
+    total: Floats = 0.0
+    for ends in blocks(size + lags):
+        scores = scores_of(slice(max(ends.start - lags, 0), ends.stop))
+        sums = np.zeros((len(scores), ends.stop - ends.start + lags + 1))
+        first = 1 + max(lags - ends.start, 0)
+        last = first + scores.shape[1]
+        np.cumsum(scores, axis=1, out=sums[:, first:last])
+        sums[:, last:] = sums[:, last - 1, None]
+        total += _gram(sums[:, lags + 1 :] - sums[:, : -lags - 1])
+    return total / (lags + 1)
 
 
-def gram(rows: FloatArray) -> FloatArray:
+def _gram(rows: FloatArray) -> FloatArray:
     """``rows @ rows.T``; for a few long rows, dot products are several times faster."""
-    return np.vecdot(rows[..., :, None, :], rows[..., None, :, :])
+    return np.vecdot(rows[:, None], rows)
 
 
+@lru_cache(maxsize=64)
 def batch_starts(size: int) -> IntArray:
     """Where each batch of squared shocks starts; a short sample is one batch."""
     count = min(_BATCHES, size // 2) if size >= _BATCHES else 1
@@ -127,11 +143,11 @@ def noise_inflation(
     between = np.vecdot(batches, batches)
     ratio = between / spread * count / (count - 1)
     clusters = ratio > 1 + _CLUSTERING_THRESHOLD * math.sqrt(2 / count - 2 / size)
-    if not clusters.any():
+    if not np.count_nonzero(clusters):
         return floor, math.inf
     # Volatility may outlast a batch. The slope is corrected for its usual bias.
     slope = np.vecdot(batches[..., 1:], batches[..., :-1]) / between
-    slope = np.clip(slope + (1 + 4 * slope) / count, 0.0, 1 - 2 / count)
+    slope = np.minimum(np.maximum(slope + (1 + 4 * slope) / count, 0), 1 - 2 / count)
     return (
         np.maximum(clusters * ratio * (1 + slope) / (1 - slope), floor),
         np.where(clusters, count / (1 + 2 / (1 - slope**2)), math.inf),
@@ -141,15 +157,16 @@ def noise_inflation(
 def noise_shape(shocks: FloatArray, dof: float) -> NoiseShape:
     """From standardized shocks that have ``dof`` degrees of freedom."""
     size = len(shocks)
-    mean = shocks.dot(shocks) / size
+    mean = float(shocks.dot(shocks)) / size
     excess = shocks * shocks
     excess -= mean
-    spread = excess.dot(excess)
+    spread = float(excess.dot(excess))
     if not spread > 0:
         return NoiseShape()
     batches = np.add.reduceat(excess, batch_starts(size))
     inflation, its_dof = map(float, noise_inflation(mean, spread, batches, size, dof))
-    skew = (excess * excess).dot(excess) / spread**1.5 - math.sqrt(8 / size)
+    cubes = sum(np.square(excess[rows]).dot(excess[rows]) for rows in blocks(size))
+    skew = cubes / spread**1.5 - math.sqrt(8 / size)
     if its_dof < math.inf:
         skew = max(skew, batches**2 @ batches / (batches @ batches) ** 1.5)
     return NoiseShape(inflation, its_dof, max(float(skew), 0.0))

@@ -25,11 +25,9 @@ def parse_restrictions(fit: Estimate, given: Any) -> Restrictions:
     from patsy import DesignInfo, PatsyError
 
     names = list(fit.names)
-    if isinstance(given, tuple) and len(given) == 2 and np.size(given[1]) == 1:
-        given = (given[0], np.full(len(np.atleast_2d(given[0])), np.ravel(given[1])[0]))
     try:
         constraint = DesignInfo(names).linear_constraint(given)
-    except (PatsyError, ValueError, TypeError, KeyError) as error:
+    except (PatsyError, ValueError, TypeError, LookupError) as error:
         raise ValueError(
             f"r_matrix must be linear restrictions on {names}, as in "
             f'"{names[0]} = 0" or a matrix with {len(names)} columns; got {given!r}. '
@@ -38,6 +36,8 @@ def parse_restrictions(fit: Estimate, given: Any) -> Restrictions:
     matrix, values = constraint.coefs, constraint.constants[:, 0]
     if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
         raise ValueError(f"r_matrix must hold finite numbers, got {given!r}.")
+    if not matrix.any(axis=1).all():
+        raise ValueError(f"r_matrix must have no row of zeros, got {given!r}.")
     for index in np.flatnonzero(matrix.any(axis=0)):
         if index not in fit.free:
             raise ValueError(
