@@ -234,3 +234,37 @@ MISSPECIFIED = {
     "MA -0.2 shocks, kappa 0.3, 20 years, monthly": vasicek(0.3, 20, MONTHLY, ma=-0.2),
     "AR 0.2 shocks, kappa 0.1, 20 years, monthly": vasicek(0.1, 20, MONTHLY, ar=0.2),
 }
+# These were written after the method was fixed, and nothing was tuned on them.
+FRESH = {
+    "kappa 0.02, 50 years, monthly": vasicek(0.02, 50, MONTHLY),
+    "kappa 1.5, 3 years, weekly, far start": vasicek(1.5, 3, WEEKLY, away=-1.5),
+    "kappa 26, 2 years, weekly": vasicek(26, 2, WEEKLY),
+    "kappa 0.7, 2 years, quarterly": vasicek(0.7, 2, QUARTERLY),
+    "kappa 3, 8 years, quarterly, eps given": vasicek(3, 8, QUARTERLY).told(NOISE),
+    "kappa 1, 2 years, monthly, mu fixed": vasicek(1, 2, MONTHLY).given("mu"),
+    "kappa 0.4, 15 years, half of the months": thinned(vasicek(0.4, 15, MONTHLY), 0.5),
+    "eps given 100 times too large": vasicek(0.2, 30, MONTHLY).told(100 * NOISE),
+    "CIR (0.15, 0.04, 0.07), 50 years, quarterly": square_root(
+        0.15, 0.04, 0.07, 50, QUARTERLY
+    ),
+    "CIR (2, 0.05, 0.15), 1 year": square_root(2, 0.05, 0.15, 1),
+    "CIR, Feller fails (0.4, 0.03, 0.2), 15 years, weekly": square_root(
+        0.4, 0.03, 0.2, 15, WEEKLY
+    ),
+    "CIR, small noise given, 5 steps": square_root(1, 1, 0.05, 1, 5, x0=2).told(0.05),
+    "Heston (2, 1.2), leverage, kappa 0.1, 5 years": vasicek(
+        0.1, 5, shocks=stochastic(2, 1.2, -0.7)
+    ),
+    "GARCH (0.1, 0.85), kappa 1, 20 years, weekly": vasicek(
+        1, 20, WEEKLY, shocks=garch(0.1, 0.85)
+    ),
+    "Student 6, kappa 0.3, 15 years, quarterly": vasicek(
+        0.3, 15, QUARTERLY, shocks=student(6)
+    ),
+    "Student 3, kappa 1, 10 years": vasicek(1, 10, shocks=student(3)),
+    "MA 0.4 shocks, Student 5, kappa 0.2, 10 years, weekly": vasicek(
+        0.2, 10, WEEKLY, ma=0.4, shocks=student(5)
+    ),
+    "AR -0.4 shocks, kappa 3, 10 years, weekly": vasicek(3, 10, WEEKLY, ar=-0.4),
+    "MA -0.1 shocks, kappa 1, 2 years": vasicek(1, 2, ma=-0.1),
+}

@@ -10,7 +10,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from _coverage_designs import GAUSSIAN, LEVEL_DEPENDENT, MISSPECIFIED, Design, matching
+from _coverage_designs import (
+    FRESH,
+    GAUSSIAN,
+    LEVEL_DEPENDENT,
+    MISSPECIFIED,
+    Design,
+    matching,
+)
 from _study import print_table, replicate, study_parser
 
 from eigenmef import EigenMEF
@@ -22,6 +29,7 @@ TABLES = {
     "Gaussian shocks, constant volatility": GAUSSIAN,
     "Volatility that depends on the level": LEVEL_DEPENDENT,
     "Shocks that the model does not have": MISSPECIFIED,
+    "Added after tuning": FRESH,
 }
 
 

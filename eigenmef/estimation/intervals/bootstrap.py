@@ -23,6 +23,7 @@ LEVELS = np.linspace(-2.0, 2.0, 5)
 _SEED = 1999
 _PATHS, _STATES = 1000, 192
 _USUAL_STEPS, _MOST_STEPS = 80, 200
+_RANKS = ndtri((np.arange(_PATHS) + 0.5) / _PATHS)
 # Beyond this many of the series' memories, the law is normal to within 0.2 in score.
 _FAST_MIXING = 100
 
@@ -51,10 +52,10 @@ def drift_gradient(
     return np.array([model.b(x, other) - drift for other in moved]) / offsets[:, None]
 
 
-def quantiles(
+def statistics(
     fit: Estimate, points: FloatArray, indices: list[int], j: int
 ) -> FloatArray:
-    """Quantiles of ``(true - estimate) / error`` for ``indices[j]``, a row a point."""
+    """Draws of ``(true - estimate) / error`` for ``indices[j]``, a row a point."""
     sample = fit.sample
     count = int(
         min(max(min(fit.nobs, _USUAL_STEPS), 2 * memories(sample)), _MOST_STEPS)
@@ -66,28 +67,27 @@ def quantiles(
         if np.isfinite(tables).all():
             break
     else:
-        return np.tile(LEVELS, (len(points), 1))
+        return np.tile(_RANKS, (len(points), 1))
     width = states[1] - states[0]
     pushes, noises = tables[:, 0] * step / width, tables[:, 1] * np.sqrt(step) / width
     visits = _chain((sample.start[0] - states[0]) / width, pushes, noises, shocks)
-    laws = [
-        _statistics(visits[:, k] - k * _STATES, shocks, table[2:] / table[1], j)
+    draws = [
+        _regressions(visits[:, k] - k * _STATES, shocks, table[2:] / table[1], j)
         for k, table in enumerate(tables)
     ]
-    return np.sort(laws) @ _smooth_ranks()
+    return np.array(draws)
+
+
+def quantiles(draws: FloatArray) -> FloatArray:
+    """At `LEVELS`, for each row. Averaging nearby order statistics steadies them."""
+    scores = _RANKS[:, None]
+    weights = np.exp(scores**2 / 2 - (scores - LEVELS) ** 2 / (2 * 0.3**2))
+    return np.sort(draws) @ (weights / weights.sum(axis=0))
 
 
 @cache
 def _shocks() -> FloatArray:
     return np.random.default_rng(_SEED).standard_normal((_MOST_STEPS, _PATHS))
-
-
-@cache
-def _smooth_ranks() -> FloatArray:
-    """Weights on the order statistics around each level, which steady its quantile."""
-    scores = ndtri((np.arange(_PATHS) + 0.5) / _PATHS)[:, None]
-    weights = np.exp(scores**2 / 2 - (scores - LEVELS) ** 2 / (2 * 0.3**2))
-    return weights / weights.sum(axis=0)
 
 
 def _states(fit: Estimate, margin: float) -> FloatArray:
@@ -127,7 +127,7 @@ def _chain(
     return visits
 
 
-def _statistics(
+def _regressions(
     visits: IntArray, shocks: FloatArray, design: FloatArray, j: int
 ) -> FloatArray:
     """Each path's t statistic, from its regression of the shocks on ``design``."""

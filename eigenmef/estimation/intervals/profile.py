@@ -95,7 +95,12 @@ class Profile:
             chosen = np.unique(
                 np.abs(scores - _SIMULATED_SCORES[:, None]).argmin(axis=1)
             )
-            simulated = bootstrap.quantiles(self.fit, points[chosen], self.indices, j)
+            draws = bootstrap.statistics(self.fit, points[chosen], self.indices, j)
+            if not all(is_bounded):
+                # The parameter is like a ratio, whose statistic's sign turns with
+                # that of the denominator, so only its size is compared.
+                draws = np.sort(np.hstack([draws, -draws]))[:, ::2]
+            simulated = bootstrap.quantiles(draws)
             places = np.arange(len(scores))
             laws = np.array([np.interp(places, chosen, q) for q in simulated.T]).T
             scores = scores_within(scores, laws, bootstrap.LEVELS)
