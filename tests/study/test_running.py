@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import study_rolling
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -230,3 +231,23 @@ def test_outward_sums_are_the_plain_ones(seed, windows, largest_move):
     assert_allclose(outward_forms(coefficients, left, right, counts), plain, atol=1e-9)
     sums = outward_sums(left, counts[windows // 2])
     assert_allclose((sums[1:] - sums[0]).T, left.cumsum(axis=1), atol=1e-9)
+
+
+def test_the_study_of_accuracy():
+    misses = study_rolling.accuracy(700, [520], 3)
+    assert len(misses) == 7
+    assert misses.to_numpy().max() < 1e-6
+
+
+@BOTH
+@pytest.mark.parametrize("cov_type", [None, "model"])
+def test_a_calm_window_beside_wild_ones(model, cov_type):
+    size = np.where(np.arange(1300) < 200, 1, 1e-5)
+    moves = size * np.random.default_rng(0).standard_normal(1300)
+    agreed(model, cir(1299) * 0 + 100 + moves.cumsum(), 600, cov_type=cov_type)
+
+
+@BOTH
+def test_windows_of_coarse_quotes_with_a_single_move(model):
+    ticks = (np.random.default_rng(0).standard_normal(1500).cumsum() / 6).round()
+    agreed(model, cir(1499) * 0 + 100 + ticks, 30)

@@ -46,23 +46,24 @@ def standard_errors(roots: Roots) -> tuple[FloatArray, BoolArray]:
             else modelled
         )
     bread = roots.bread()
-    return np.sqrt(np.vecdot(bread @ meat, bread)).T, is_hac
+    variances = np.vecdot(bread @ meat, bread)
+    # A variance that is a small difference of large terms has lost its digits.
+    terms = np.vecdot(bread**2, meat.diagonal(axis1=1, axis2=2)[:, None])
+    return np.sqrt(np.where(variances > 1e-3 * terms, variances, np.nan)).T, is_hac
 
 
 class _Shocks:
-    """The shocks at ``eps = 1`` and their squares, each summed when first needed."""
+    """The shocks at ``eps = 1`` and their squares."""
 
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._lagged: list[FloatArray] = []
+        # Made under every cov_type, as this also checks the sum that gave eps.
+        self.squares = roots.windows.sequences(roots.unit_squares)
 
     @cached_property
     def plain(self) -> Sequences:
         return self._roots.windows.sequences(self._roots.unit_shocks)
-
-    @cached_property
-    def squares(self) -> Sequences:
-        return self._roots.windows.sequences(self._roots.unit_squares)
 
     def lagged(self, lags: int) -> FloatArray:
         """By window, the sums of products at lags 0 to ``lags``."""
