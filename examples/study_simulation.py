@@ -104,7 +104,7 @@ def eigenvalue_table(only: str = "") -> pd.DataFrame:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = study_parser(__doc__, paths=2000)
-    parser.add_argument("--nobs", type=int, default=2500, help="steps a path")
+    parser.add_argument("--nobs", type=int, default=1000, help="steps a path")
     args = parser.parse_args(argv)
     print_table(
         f"Bias of the scheme at lambda dt = {COARSE}, in percent",

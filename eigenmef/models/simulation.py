@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -35,12 +37,13 @@ def simulate(
     nobs = as_count("nobs", nobs)
     width = 1 if paths is None else as_count("paths", paths)
     steps = _checked_steps(dt, nobs)
-    values = simulate_paths(model, point, x0, steps, nobs, width, rng)
-    if np.ndim(steps):
-        times = np.append(0, np.cumsum(steps))
-    else:
+    with _within_memory(nobs + 1, width):
         times = np.arange(nobs + 1.0)
+    if np.ndim(steps):
+        np.cumsum(steps, out=times[1:])
+    else:
         times *= steps
+    values = simulate_paths(model, point, x0, steps, nobs, width, rng)
     index = pd.Index(times, name="time", copy=False)
     if paths is None:
         return pd.Series(values[:, 0], index, name=model.name, copy=False)
@@ -59,9 +62,9 @@ def simulate_paths(
     """Paths from ``x0``, shaped ``(nobs + 1, paths)``; ``steps`` may be an array."""
     x0 = as_state(model, x0)
     generator = _fast_generator(rng)
-    values = _allocate(nobs + 1, paths)
-    values[0] = x0
-    with np.errstate(all="ignore"):
+    with _within_memory(nobs + 1, paths), np.errstate(all="ignore"):
+        values = np.empty((nobs + 1, paths))
+        values[0] = x0
         law = exact_law(model, point)
         for columns in blocks(paths, _WIDEST):
             if law:
@@ -120,13 +123,14 @@ def _fast_generator(rng: Seed) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(seed))
 
 
-def _allocate(rows: int, paths: int) -> FloatArray:
-    request = f"{paths:,} paths of {rows:,} rows are {rows * paths:,} values"
+@contextmanager
+def _within_memory(rows: int, paths: int) -> Iterator[None]:
+    request = f"nobs and paths ask for {rows:,} by {paths:,} values"
     cure = "Lower nobs or paths, or simulate in batches."
     if rows * paths > MAX_VALUES:
         raise ModelError(f"{request}; the limit is {MAX_VALUES:,}. {cure}")
     try:
-        return np.empty((rows, paths))
+        yield
     except MemoryError:
         raise ModelError(f"{request}, more than memory can hold. {cure}") from None
 

@@ -50,6 +50,20 @@ def test_bad_requests_are_refused(change, message):
         models.CIR().simulate(**REQUEST | change)
 
 
+@pytest.mark.parametrize("allocator", ["arange", "empty"])
+def test_running_out_of_memory_is_a_clear_error(allocator, monkeypatch):
+    allocate = getattr(np, allocator)
+
+    def capped(size, *args, **kwargs):
+        if np.prod(size) > 1000:
+            raise MemoryError
+        return allocate(size, *args, **kwargs)
+
+    monkeypatch.setattr(np, allocator, capped)
+    with pytest.raises(ModelError, match="more than memory can hold"):
+        models.CIR().simulate(**REQUEST | {"nobs": 2000})
+
+
 @pytest.mark.parametrize("paths", [None, 70])
 @pytest.mark.parametrize(
     ("model", "params", "message"),
