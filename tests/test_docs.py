@@ -1,4 +1,4 @@
-"""Every Python block in the docs runs, a page at a time, and the links lead somewhere."""
+"""Every Python block in the docs runs, and every link leads somewhere."""
 
 import re
 from pathlib import Path

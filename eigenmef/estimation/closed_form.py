@@ -69,7 +69,7 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
     variance = unit[0] + (unit[1] - unit[0]) / width * offset if shape.c1 else unit[0]
     shocks = residual / np.sqrt(variance)
     eps = _noise_level(problem, shocks, np.hypot(mean_change, width) / np.sqrt(unit[0]))
-    if abs(law.rate) * sample.span < 1e-7:
+    if abs(law.rate) * sample.span < 1e-11:
         raise unidentified(["mu"], "it shows no mean reversion at all")
     shocks /= eps
     point = np.array([*model.from_linear(law.rate, centre, law.push, eps), eps])
@@ -85,11 +85,13 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
             probe.variance(states[:, None], step),
         )
     )
-    design = np.array([weight, lever])
+    # The regression's own two equations stay well conditioned as kappa nears zero.
+    mixing = np.eye(count)
+    mixing[:2, :2] = d_drift[:2, ::-1]
     scores, jacobian = np.empty((count, len(z))), np.empty((count, count))
-    np.matmul(d_drift[:2], design, out=scores[:2])
-    scores[:2] *= residual
-    jacobian[:2] = -(d_drift[:2] * (total, spread)) @ d_mean.T
+    np.multiply(lever, residual, out=scores[0])
+    np.multiply(weight, residual, out=scores[1])
+    jacobian[:2] = -spread * d_mean[:, 1], -total * d_mean[:, 0]
     if count == 3:
         squares = np.square(shocks, out=scores[2])
         exposure = squares / variance
@@ -101,7 +103,7 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
         squares *= eps
 
     def model_variance() -> FloatArray:
-        loadings = d_drift[:2] @ design
+        loadings = np.array([lever, weight])
         matrix = np.diag([0, 0, 2.0 * len(z)])
         matrix[:2, :2] = loadings * variance @ loadings.T
         return eps**2 * matrix[:count, :count]
@@ -116,6 +118,7 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
         leverage,
         model_variance,
         problem.in_noise,
+        mixing,
     )
 
 

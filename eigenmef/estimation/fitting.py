@@ -77,17 +77,23 @@ def estimate_fields(
     with np.errstate(all="ignore"):
         covariance = sandwich(root, *choice, eps_known)
     variances = covariance.covariance.diagonal()
-    if not (np.isfinite(variances).all() and variances.min() >= 0):
+    # Residuals that vanish wherever they count would claim an error of zero.
+    floor = 1e-10 * np.abs(covariance.calibration.covariance.diagonal())
+    if not ((floor < variances) & (variances < np.inf)).all():
         raise EstimationError(
-            "The estimates have no finite standard errors on this data. Pass a longer "
+            "The estimates have no usable standard errors on this data. Pass a longer "
             "series, or choose a simpler model."
         )
+    jacobian, meat = root.jacobian, covariance.meat
+    if root.mixing is not None:
+        jacobian, meat = root.mixing @ jacobian, root.mixing @ meat @ root.mixing.T
     return {
+        **covariance._asdict(),
         "problem": problem,
         "point": root.point,
         "free": root.free,
-        "jacobian": root.jacobian,
-        **covariance._asdict(),
+        "jacobian": jacobian,
+        "meat": meat,
     }
 
 

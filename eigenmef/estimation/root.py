@@ -31,6 +31,8 @@ class Root:
         Gives ``Var M`` as the model has it.
     in_noise : list of bool
         Whether each free parameter enters ``eps * sigma``.
+    mixing : ndarray, optional
+        Maps these equations to Uchida's, where an equivalent set keeps more digits.
     """
 
     point: FloatArray
@@ -41,6 +43,7 @@ class Root:
     leverage: FloatArray
     model_variance: Callable[[], FloatArray]
     in_noise: list[bool]
+    mixing: FloatArray | None = None
 
 
 def alternates(slope: float) -> EstimationError:

@@ -250,3 +250,8 @@ def test_any_input_gives_numbers_or_one_of_our_errors(values, scale, walk, eps, 
         assert np.isfinite([*fit.params, *fit.bse]).all()
         assert fit.pvalues[list(model.param_names)].between(0, 1).all()
         assert "nan" not in words(fit.summary()).split()
+
+
+def test_one_move_between_two_levels_claims_no_precision():
+    with pytest.raises(EstimationError, match="no usable standard errors"):
+        EigenMEF(Vasicek()).fit([49.0] * 24 + [43.0] * 6, dt=1)

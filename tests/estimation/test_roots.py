@@ -209,3 +209,10 @@ def test_one_step_lands_near_the_optimal_root(order):
     stepped = EigenMEF(Tan()).fit(path).one_step(order)
     assert_allclose((stepped.params - optimal.params) / optimal.bse, 0, atol=0.1)
     assert_allclose(stepped.bse, optimal.bse, rtol=0.02)
+
+
+def test_a_steep_trend_keeps_the_digits_of_its_errors():
+    trend = np.random.default_rng(0).normal(1, 1e-6, 2000).cumsum()
+    _, covariance, _ = least_squares(trend, Vasicek(), 1.0, cov_type="HC3")
+    fit = EigenMEF(Vasicek()).fit(trend, dt=1, cov_type="robust")
+    assert fit.bse["kappa"] == pytest.approx(np.sqrt(covariance[0, 0]), rel=1e-4)
