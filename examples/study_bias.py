@@ -56,7 +56,7 @@ def bias(name: str, paths: int, peer_paths: int = 0) -> pd.DataFrame:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = study_parser(__doc__, paths=200)
-    parser.add_argument("--peer-paths", type=int, default=10, help="0 leaves out pymle")
+    parser.add_argument("--peer-paths", type=int, default=5, help="0 leaves out pymle")
     options = parser.parse_args(argv)
     names = tqdm([name for name in RATES if options.only in name], disable=None)
     tables = {name: bias(name, options.paths, options.peer_paths) for name in names}

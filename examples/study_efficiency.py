@@ -66,7 +66,7 @@ def variance_ratios(name: str, paths: int, n_jobs: int = 1) -> pd.Series:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__, paths=1000).parse_args(argv)
+    options = study_parser(__doc__, paths=500).parse_args(argv)
     rows = {
         name: variance_ratios(name, options.paths, options.n_jobs)
         for name in CASES

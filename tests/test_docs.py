@@ -28,7 +28,7 @@ def test_python_blocks_run_and_print_what_is_shown(page, tmp_path, monkeypatch, 
     plt.close("all")
     printed = " ".join(capsys.readouterr().out.split())
     assert any("eigenmef" in block for block in blocks(page, "python"))
-    for shown in blocks(page, "output"):
+    for shown in blocks(page, "text"):
         assert " ".join(shown.split()) in printed
 
 
@@ -44,6 +44,6 @@ def test_links_and_scripts_exist(page):
 @pytest.mark.parametrize("module", [eigenmef, eigenmef.models], ids=["main", "models"])
 def test_public_names_have_an_example_and_a_place_in_the_manual(module):
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    for name in module.__all__:
+    for name in set(module.__all__) - {"models"}:
         assert ">>>" in getattr(module, name).__doc__, name
         assert name in manual

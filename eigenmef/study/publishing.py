@@ -87,7 +87,7 @@ def _foot(fits: pd.DataFrame) -> list[Line]:
     ]
     if "spec_pvalue" in fits:
         pvalues = [show(as_cell(cell), "pvalue") for cell in fits["spec_pvalue"]]
-        lines.append(("Specification p-value", [*pvalues]))
+        lines.append(("Spec. p-value", [*pvalues]))
     if "error" in fits:
         failed = [bool(as_cell(message)) for message in fits["error"]]
         if any(failed):

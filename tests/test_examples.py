@@ -1,0 +1,66 @@
+"""The main job, the full study, and small versions of the estimator's studies."""
+
+import full_study
+import pandas as pd
+import pytest
+import study_bias
+import study_efficiency
+import tbill_and_fx
+import uchida_tables
+
+from eigenmef.models import CIR
+
+
+def fred_download(folder, name, params, seed):
+    """A small file in FRED's layout, with a dot on a holiday."""
+    path = CIR().simulate(params, x0=params[1], nobs=599, dt=1 / 252, rng=seed)
+    values = path.round(4).astype(str).to_numpy(object)
+    values[10] = "."
+    dates = pd.bdate_range("1985-01-02", periods=600, name="DATE")
+    pd.Series(values, dates, name=name).to_csv(folder / f"{name}.csv")
+    return folder / f"{name}.csv"
+
+
+def test_the_main_job_needs_no_file(capsys):
+    tbill_and_fx.main([])
+    printed = capsys.readouterr().out
+    assert printed.count("Diffusion Hypothesis Test") == 2
+    assert "1959Q1 to 2009Q3" in printed and "NOK per GBP" in printed
+
+
+def test_the_main_job_takes_a_download(tmp_path, capsys):
+    file = fred_download(tmp_path, "DTB3", [1, 5, 0.4], 0)
+    tbill_and_fx.main([str(file), "--last", "1986"])
+    assert "1985-01-02 to 1986-12-31" in capsys.readouterr().out
+
+
+def test_the_main_job_explains_a_missing_file(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        tbill_and_fx.main([str(tmp_path / "absent.csv")])
+    assert "absent.csv" in capsys.readouterr().err
+
+
+def test_the_full_study_writes_tables_and_figures(tmp_path):
+    for seed, name in enumerate(["DTB3", "DEXNOUS", "DEXUSUK"]):
+        fred_download(tmp_path, name, [1, 5, 0.4], seed)
+    full_study.main(tmp_path, tmp_path / "results")
+    assert "CKLS" in (tmp_path / "results" / "tbill.tex").read_text()
+    assert len(list((tmp_path / "results").glob("*.png"))) == 10
+
+
+def test_uchidas_tables_reproduce():
+    table = uchida_tables.reproduce(paths=100)
+    assert len(table) == 18
+    assert table["gap"].max() < 3.5
+    # The spread of 1,800 estimates is known to 1.7%.
+    assert table["bse / sd"].mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["DoubleWell", "Tan"])
+def test_coarse_steps_leave_no_bias(name):
+    assert study_bias.bias(name, paths=20)["eigenmef"].abs().max() < 2
+
+
+def test_optimal_weights_match_maximum_likelihood():
+    ratios = study_efficiency.variance_ratios("CIR, kappa dt = 0.5", paths=40)
+    assert ratios["order 3"] < 1.05
