@@ -33,7 +33,8 @@ _ESCAPES = str.maketrans(
     }
 )
 _DASH_LIGATURE = re.compile(r"-(?=-)")
-_MINUS_SIGN = re.compile(r"^-(?=\d|inf$)")
+# A number's sign, alone or at either end of an interval.
+_MINUS_SIGN = re.compile(r"(?:^|(?<=^\{\[\})|(?<=, ))-(?=\d|inf\b)")
 
 
 def escape(text: str) -> str:

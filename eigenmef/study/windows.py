@@ -63,7 +63,7 @@ def rolling(
     Notes
     -----
     Vasicek and CIR, and the models that are one of them in another coordinate, are
-    fitted by running sums, so a long window costs no more than a short one.
+    fitted by running sums, so a long window costs little more than a short one.
 
     Examples
     --------

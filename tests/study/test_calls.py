@@ -109,6 +109,11 @@ def test_the_table_shows_the_digits_that_the_error_leaves():
     assert estimates_table(fits).rows[0] == ["1000000000.25"]
 
 
+def test_negative_ends_of_an_interval_get_minus_signs_in_latex():
+    row = {"mu": -2.0, "mu_se": 1.0, "mu_lower": -np.inf, "mu_upper": -1.0}
+    assert "{[}$-$inf, $-$1.000{]}" in estimates_table(pd.DataFrame([row])).as_latex()
+
+
 def test_each_column_is_cleaned_and_fitted_on_its_own(panel):
     ragged = panel.assign(b=panel["b"][100:], c=panel["c"][::5], text="x", empty=np.nan)
     before = ragged.copy()

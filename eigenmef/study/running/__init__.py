@@ -1,1 +1,1 @@
-"""The closed-form fit on many windows at once, at a cost free of their length."""
+"""The closed-form fit on many windows at once, by sums that they share."""
