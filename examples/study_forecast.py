@@ -1,6 +1,7 @@
 """Coverage of the 95% forecast intervals, at true and at estimated parameters.
 
-Each path is fitted on all but its last year, and forecast over that year.
+Each path is fitted on all but its last year, and forecast over that year. "Widened"
+is ``parameter_uncertainty=True``.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from _study import print_table, replicate, study_parser
 from eigenmef import EigenMEF
 from eigenmef.exceptions import EstimationError, ModelError
 
+KINDS = ("true", "estimated", "widened")
 HORIZONS = ("one step", "a quarter", "a year")
 
 
@@ -41,13 +43,13 @@ CASES = {
     "Geometric Brownian motion, 10 weekly years": case(
         "GeometricBrownianMotion", 10, 52
     ),
-    "CKLS (scheme), 20 monthly years": case("CKLS", 20, 12),
+    "CKLS (scheme), 10 monthly years": case("CKLS", 10, 12),
     "Typed CIR (scheme), 20 monthly years": case("CIR", 20, 12, typed=True),
 }
 
 
 def covered(chosen: Case, rng: np.random.Generator) -> list[float]:
-    """At each horizon, with true and then with estimated parameters."""
+    """At each horizon, for each of `KINDS`."""
     design = chosen.design
     year = round(1 / design.dt)
     path = design.simulate(rng, nobs=design.nobs + year)
@@ -57,8 +59,9 @@ def covered(chosen: Case, rng: np.random.Generator) -> list[float]:
         fit = EigenMEF(model).fit(path.iloc[:-year])
         truth = replace(fit, point=model.point(design.params))
         frames = [fit.forecast(year) for fit in (truth, fit)]
+        frames.append(fit.forecast(year, parameter_uncertainty=True))
     except (EstimationError, ModelError):
-        return [np.nan] * 2 * len(steps)
+        return [np.nan] * len(KINDS) * len(steps)
     inside = [
         (f["lower"].to_numpy() <= future) & (future <= f["upper"].to_numpy())
         for f in frames
@@ -73,9 +76,7 @@ def coverage(cases: dict[str, Case], paths: int, n_jobs: int = 1) -> pd.DataFram
         found = np.array(replicate(name, partial(covered, chosen), paths, n_jobs))
         found = found[np.isfinite(found[:, 0])]
         rows[name] = [len(found), *found.mean(axis=0)]
-    columns = [
-        f"{kind}, {ahead}" for kind in ("true", "estimated") for ahead in HORIZONS
-    ]
+    columns = [f"{kind}, {ahead}" for kind in KINDS for ahead in HORIZONS]
     return pd.DataFrame.from_dict(rows, orient="index", columns=["fits", *columns])
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.estimation.fitting import CovarianceChoice, estimate_fields, find_root
+from eigenmef.estimation.forecasting import widened_forecast
 from eigenmef.estimation.inference import Inference
 from eigenmef.estimation.problem import Problem, check_support, check_weights
 from eigenmef.estimation.residuals import Residuals, state_residuals
@@ -191,26 +192,40 @@ class EigenMEFResults(Summarized, Inference):
             rng=rng,
         )
 
-    def forecast(self, steps: int, alpha: float = 0.05) -> pd.DataFrame:
+    def forecast(
+        self, steps: int, alpha: float = 0.05, *, parameter_uncertainty: bool = False
+    ) -> pd.DataFrame:
         """The mean and a ``1 - alpha`` interval for each of the next ``steps`` dates.
 
         They come from the model's law at the estimates, which are taken as known.
+        ``parameter_uncertainty=True`` widens the interval for their error, which
+        matters once the horizon is more than a few hundredths of the sample.
         """
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1, got {alpha!r}.")
         dates = self.sample.future_index(steps)
-        mean, (lower, upper) = predictive(
-            self.diffusion,
-            self.point,
-            self.sample.values[-1],
-            self.dt * np.arange(1, steps + 1),
-            np.array([alpha / 2, 1 - alpha / 2]),
-        )
+        x0, times = self.sample.values[-1], self.dt * np.arange(1.0, steps + 1)
+        if parameter_uncertainty:
+            mean, (lower, upper) = widened_forecast(
+                self.source or self, x0, times, alpha
+            )
+        else:
+            tails = np.array([alpha / 2, 1 - alpha / 2])
+            mean, (lower, upper) = predictive(
+                self.diffusion, self.point, x0, times, tails
+            )
         return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
 
-    def plot_forecast(self, steps: int) -> Figure:
+    def plot_forecast(
+        self, steps: int, *, parameter_uncertainty: bool = False
+    ) -> Figure:
         """The recent history, then the forecast with 50%, 80% and 95% bands."""
-        frames = {level: self.forecast(steps, 1 - level) for level in (0.5, 0.8, 0.95)}
+        frames = {
+            level: self.forecast(
+                steps, 1 - level, parameter_uncertainty=parameter_uncertainty
+            )
+            for level in (0.5, 0.8, 0.95)
+        }
         sample = self.sample
         history = pd.Series(sample.values, sample.index, name=sample.name)
         bands = {level: (f["lower"], f["upper"]) for level, f in frames.items()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.dependence import is_serially_correlated
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.hypothesis.breaks_scan import (
@@ -118,7 +118,7 @@ class Scanner:
         local /= np.convolve(np.diff(self.edges), window, "same")
         return 1 / np.maximum(local, 0.01 * local.mean() + 1e-100)
 
-    def _law(self, name: str, in_powers: FloatArray) -> SupremumLaw:
+    def _law(self, name: str, in_powers: Floats) -> SupremumLaw:
         if in_powers.shape[1] == 1 and _is_flat(in_powers[:, 0]):
             return _law_of_a_constant()
         shocks = _stand_in_shocks()

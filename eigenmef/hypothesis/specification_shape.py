@@ -33,7 +33,7 @@ class Shape(NamedTuple):
         """D'Agostino's transformation."""
         n = self.nobs
         score = self.skewness * math.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
-        tails = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3)
+        tails = 3.0 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3)
         tails /= (n - 2) * (n + 5) * (n + 7) * (n + 9)
         stretch = math.sqrt(2 * (tails - 1)) - 1
         bent = math.asinh(score * math.sqrt((stretch - 1) / 2))

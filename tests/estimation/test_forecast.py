@@ -21,10 +21,6 @@ def fit_of(name, typed=False, rng=0):
     return EigenMEF(design.typed if typed else design.model).fit(path)
 
 
-def plug_in(fit, steps=STEPS, alpha=0.05):
-    return fit.forecast(steps, alpha)
-
-
 def horizons(fit):
     return fit.sample.values[-1], fit.dt * np.arange(1, STEPS + 1)
 
@@ -47,25 +43,25 @@ def test_vasicek_is_statsmodels_autoregression():
     peer = AutoReg(values, 1).fit().get_prediction(len(values), len(values) + STEPS - 1)
     # statsmodels divides the squares by n, and eigenmef by n - 2.
     deviation = peer.se_mean * np.sqrt(fit.nobs / (fit.nobs - 2))
-    assert_follows(plug_in(fit), stats.norm(peer.predicted_mean, deviation))
+    assert_follows(fit.forecast(STEPS), stats.norm(peer.predicted_mean, deviation))
 
 
 @pytest.mark.parametrize("alpha", [0.5, 0.05, 0.001])
 def test_cir_is_noncentral_chi_square(alpha):
     fit = fit_of("CIR")
-    assert_follows(plug_in(fit, alpha=alpha), square_root_law(fit), alpha, 1e-4)
+    assert_follows(fit.forecast(STEPS, alpha), square_root_law(fit), alpha, 1e-4)
 
 
 def test_typed_cir_is_too():
     fit = fit_of("CIR", typed=True)
-    assert_follows(plug_in(fit), square_root_law(fit), deviations=0.03)
+    assert_follows(fit.forecast(STEPS), square_root_law(fit), deviations=0.03)
 
 
 def test_geometric_brownian_motion_is_lognormal():
     fit = fit_of("GeometricBrownianMotion")
     (mu, eps), (x, t) = fit.params, horizons(fit)
     law = stats.lognorm(eps * np.sqrt(t), scale=x * np.exp((mu - eps**2 / 2) * t))
-    assert_follows(plug_in(fit), law)
+    assert_follows(fit.forecast(STEPS), law)
 
 
 def test_exponential_ou_is_lognormal():
@@ -74,7 +70,7 @@ def test_exponential_ou_is_lognormal():
     level = mu - eps**2 / (2 * kappa)
     centre = level + (np.log(x) - level) * np.exp(-kappa * t)
     spread = eps * np.sqrt(-np.expm1(-2 * kappa * t) / (2 * kappa))
-    assert_follows(plug_in(fit), stats.lognorm(spread, scale=np.exp(centre)))
+    assert_follows(fit.forecast(STEPS), stats.lognorm(spread, scale=np.exp(centre)))
 
 
 def test_a_double_well_forgets_its_start():
@@ -83,7 +79,7 @@ def test_a_double_well_forgets_its_start():
     x = np.linspace(-4, 4, 8001)
     mass = np.exp((x**2 - x**4 / 2) / 1.2**2).cumsum()
     bound = np.interp(0.975, mass / mass[-1], x)
-    last = plug_in(fit, 200).iloc[-1]
+    last = fit.forecast(200).iloc[-1]
     assert last.tolist() == pytest.approx([0, -bound, bound], abs=0.03)
 
 
@@ -102,6 +98,7 @@ def test_dates_follow_the_data_that_the_fit_was_applied_to():
 def test_intervals_nest_inside_the_state_space(name, seed):
     fit = fit_of(name, rng=seed)
     narrow, wide = fit.forecast(4, 0.5), fit.forecast(4, 0.05)
+    widest = fit.forecast(4, 0.05, parameter_uncertainty=True)
     low, high = fit.diffusion.support
     ordered = [
         wide["lower"],
@@ -110,10 +107,28 @@ def test_intervals_nest_inside_the_state_space(name, seed):
         narrow["upper"],
         wide["upper"],
     ]
+    ordered = [widest["lower"], *ordered, widest["upper"]]
     assert (np.diff(ordered, axis=0, prepend=low, append=high) > 0).all()
 
 
+def test_an_estimated_trend_adds_its_variance():
+    fit = fit_of("BrownianMotion")
+    (mu, eps), (x, t) = fit.params, horizons(fit)
+    law = stats.norm(x + mu * t, np.hypot(eps * np.sqrt(t), fit.bse["mu"] * t))
+    assert_follows(fit.forecast(STEPS, parameter_uncertainty=True), law)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_widening_does_not_depend_on_the_unit(unit):
+    design = DESIGNS["CIR"]
+    path = design.simulate(0, nobs=300)
+    fits = (EigenMEF(design.model).fit(x) for x in (path, path * unit))
+    plain, scaled = (fit.forecast(200, parameter_uncertainty=True) for fit in fits)
+    assert np.allclose(scaled / unit, plain, rtol=1e-4)
+
+
 def test_coverage():
-    name = "Vasicek, kappa = 1, 50 monthly years"
-    rates = study.coverage({name: study.CASES[name]}, 300).drop(columns="fits")
-    assert rates.loc[name].between(0.91, 0.985).all()
+    name = "Vasicek, kappa = 1, 5 daily years"
+    rates = study.coverage({name: study.CASES[name]}, 300).loc[name]
+    assert rates.filter(like="true").between(0.92, 0.985).all()
+    assert rates["estimated, a year"] < 0.88 < rates["widened, a year"]

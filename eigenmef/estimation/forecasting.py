@@ -1,0 +1,81 @@
+"""Forecast intervals that allow for the error of the estimates.
+
+Intervals at the estimates are too narrow for two reasons: the forecast's mean has an
+error, and the rate of reversion is biased upwards. Both are sized on the straight line
+that best fits the drift, and the model's own interval is widened to match.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import ndtr
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.estimation.estimate import Estimate
+from eigenmef.estimation.intervals.line import small_offsets
+from eigenmef.models.forecast import predictive
+from eigenmef.models.pearson import decayed_time
+from eigenmef.models.stretch import Stretch
+
+_PROBES = 2048
+# The rate's bias is about 4 / span, and at most this many of its standard errors,
+# which takes it to nothing under small noise or a fixed rate.
+_MOST_BIAS = 1.3
+
+
+def widened_forecast(
+    fit: Estimate, x0: float, times: FloatArray, alpha: float
+) -> tuple[FloatArray, tuple[FloatArray, FloatArray]]:
+    """The model's mean from ``x0``, and a ``1 - alpha`` interval that is wider."""
+    model = fit.diffusion
+    probabilities = [alpha / 2, ndtr(-1), 0.5, ndtr(1), 1 - alpha / 2]
+    mean, quantiles = predictive(model, fit.point, x0, times, probabilities)
+    lower, below, median, above, upper = quantiles
+    with np.errstate(all="ignore"):
+        factor = np.sqrt(_variance_ratio(fit, x0, times, (above - below) ** 2 / 4))
+        # Each bound nears an end of the state space geometrically, so it stays inside.
+        down = Stretch(model.support[0], math.inf, median)
+        up = Stretch(-math.inf, model.support[1], median)
+        lower = np.fmin(lower, down.inverse(factor * down.value(lower)))
+        upper = np.fmax(upper, up.inverse(factor * up.value(upper)))
+    return mean, (lower, upper)
+
+
+def _variance_ratio(
+    fit: Estimate, x0: float, times: FloatArray, variance: FloatArray
+) -> FloatArray:
+    """The variance of the forecast's error over ``variance``, the model's own."""
+    centre, (pull, rate), covariance = _drift_line(fit)
+    bias = min(4 / fit.sample.span, _MOST_BIAS * abs(covariance[1, 1]) ** 0.5)
+    slower = max(rate - bias, min(rate, 0.0))
+    # A complex step gives the derivative of the mean's change in the rate.
+    tiny = 1e-20 / times[-1]
+    moved: Floats = slower + 1j * tiny
+    change = (pull - moved * (x0 - centre)) * decayed_time(moved, times)
+    gradient = np.array([decayed_time(slower, times), change.imag / tiny])
+    error = np.einsum("it,ij,jt->t", gradient, covariance, gradient)
+    noise = decayed_time(2 * slower, times) / decayed_time(2 * rate, times)
+    return noise + error / variance
+
+
+def _drift_line(fit: Estimate) -> tuple[float, FloatArray, FloatArray]:
+    """A central state; the line's drift there and its rate; their covariance."""
+    model, free = fit.diffusion, list(fit.free)
+    states = fit.sample.start[:: fit.nobs // _PROBES + 1]
+    weights = np.ones_like(states) / model.sigma(states, fit.point) ** 2
+    weights /= weights.sum()
+    centre = float(weights @ states)
+    distances = centre - states
+    spread = weights @ distances**2 or math.inf
+    reading = np.array([weights, weights * distances / spread])
+
+    def line(point: FloatArray) -> FloatArray:
+        return reading @ np.broadcast_to(model.b(states, point), states.shape)
+
+    pair, offsets = line(fit.point), small_offsets(fit, free)
+    points = np.tile(fit.point, (len(free), 1))
+    points[range(len(free)), free] += offsets
+    slopes = (np.array([line(point) for point in points]) - pair).T / offsets
+    return centre, pair, slopes @ fit.covariance @ slopes.T
