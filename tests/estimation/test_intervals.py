@@ -11,6 +11,7 @@ from _coverage_designs import INTERCEPT_AND_SLOPE, TIME_CONSTANT, square_root, v
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.tsa.adfvalues import mackinnonp
 
 from eigenmef import EigenMEF, models
 from eigenmef.exceptions import DataError, EpsMismatchWarning, EstimationError
@@ -161,6 +162,22 @@ def test_a_random_walk_has_no_level_and_no_finite_half_life():
     assert "inf" in str(fit.summary())
 
 
+@pytest.mark.parametrize("eps", [1e-2, 1e-4, 1e-6])
+def test_a_steady_trend_sets_no_upper_bound_on_mu_however_small_the_noise(eps):
+    noise = np.random.default_rng(1).standard_normal(50).cumsum()
+    fit = EigenMEF(models.Vasicek()).fit(np.arange(50) + eps * noise, dt=1)
+    bounds = fit.conf_int()
+    assert bounds.loc["kappa", 0] < 0 < bounds.loc["kappa", 1] < np.inf
+    assert bounds.loc["mu", 1] == np.inf
+
+
+def test_a_fixed_rate_far_beyond_the_step_leaves_the_mean_of_the_values():
+    path = path_of(vasicek(50, 20, 1))
+    fit = EigenMEF(models.Vasicek()).fit(path, dt=1, fixed={"kappa": 1e4})
+    student = stats.ttest_1samp(path[1:], 0).confidence_interval()
+    np.testing.assert_allclose(fit.conf_int().loc["mu"], student, rtol=1e-3)
+
+
 def test_the_rate_is_median_unbiased():
     design = vasicek(0.5, 10, 12)
     fits = [fit_of(design, seed) for seed in range(300)]
@@ -170,7 +187,9 @@ def test_the_rate_is_median_unbiased():
 
 
 def test_the_t_bill_shows_no_mean_reversion_as_dickey_and_fuller_find(tbill):
-    assert sm.tsa.adfuller(tbill.dropna(), 5, autolag=None)[1] > 0.1
+    values = tbill.dropna().to_numpy()
+    regression = sm.OLS(np.diff(values), sm.add_constant(values[:-1])).fit()
+    assert mackinnonp(regression.tvalues[1]) > 0.1
     for model in (models.Vasicek(), models.CIR()):
         fit = EigenMEF(model).fit(tbill)
         bounds = fit.conf_int()

@@ -13,6 +13,7 @@ from eigenmef.estimation.intervals.pivots import (
     NOMINAL,
     Calibrated,
     Pivot,
+    Unidentified,
     increasing,
     nominal_statistics,
     normal_to_student,
@@ -66,6 +67,8 @@ def ratio_pivot(
 ) -> Pivot:
     """The pivot of ``pair[1] / pair[0]``, where ``pair[0]`` is a rate of reversion."""
     (pull, shift), ((variance, both), (_, other)) = pair.tolist(), covariance.tolist()
+    if not (variance > 0 and other > 0):
+        return Unidentified()
     centre, error = both / variance, math.sqrt(variance)
     rest = math.sqrt(max(other - centre * both, 1e-14 * other))
     fieller = Fieller(

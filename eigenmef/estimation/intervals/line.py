@@ -79,13 +79,15 @@ class FittedLine:
     ) -> None:
         self.fit, self.line, self.indices = fit, line, indices
         self.step = fit.sample.span / fit.nobs
-        self.errors, self._offsets = fit.errors[indices], small_offsets(fit, indices)
+        self.errors = fit.errors[indices]
+        # Under a small noise, steps as small as the errors would drown in rounding.
+        self._offsets = small_offsets(fit, indices, share_of_value=1e-4)
         self.pair = line.at(fit.point)
         self.moves = np.array([self.moved([j]) for j in range(len(indices))])
         rows = [fit.free.index(index) for index in indices]
         slopes = self.moves / self._offsets[:, None]
         self.covariance = slopes.T @ calibration.covariance[rows][:, rows] @ slopes
-        self.own_share = self._share_outside_holes()
+        self.own_share = self._share_despite_holes()
         if len(indices) == 2 and is_concentrated(fit.problem, calibration.leverage):
             self._allow_for_concentration()
 
@@ -102,7 +104,7 @@ class FittedLine:
         return jacobian[1, 1] * pair, jacobian @ self.covariance @ jacobian.T
 
     def _per_step_jacobian(self, pair: FloatArray) -> FloatArray:
-        decay = self.pair[0] * self.step
+        decay = min(self.pair[0] * self.step, 700)
         growth = 1 / math.expm1(decay) - 1 / decay if abs(decay) > 1e-6 else -0.5
         first, second = growth * self.step * pair
         return decayed_time(self.pair[0], self.step) * np.array(
@@ -115,12 +117,12 @@ class FittedLine:
         sample, value = self.fit.sample, self.line.coordinate.value
         return value(sample.start), value(sample.end)
 
-    def _share_outside_holes(self) -> float:
+    def _share_despite_holes(self) -> float:
         sample = self.fit.sample
         if not sample.left_out:
             return 1.0
         used, every = sample.end - sample.start, np.diff(sample.values)
-        return float(used @ used / (every @ every))
+        return math.sqrt(used @ used / (every @ every))
 
     def _allow_for_concentration(self) -> None:
         found = concentrated_covariance(
@@ -135,8 +137,10 @@ class FittedLine:
             self.own_share *= found[1]
 
 
-def small_offsets(fit: Estimate, indices: list[int]) -> FloatArray:
+def small_offsets(
+    fit: Estimate, indices: list[int], share_of_value: float = 1e-13
+) -> FloatArray:
     """Steps for differences: small against the errors, and exact in floating point."""
     values = fit.point[indices]
-    offsets = np.maximum(1e-4 * fit.errors[indices], 1e-13 * np.abs(values))
+    offsets = np.maximum(1e-4 * fit.errors[indices], share_of_value * np.abs(values))
     return values + offsets - values

@@ -32,7 +32,8 @@ from eigenmef.estimation.intervals.serial import Serial
 #: Takes a pair to the quantity that a parameter stands for.
 Reading = Callable[[FloatArray], float]
 
-# Paths that meet more standard errors away than this are as good as parallel.
+# Paths that meet more standard errors away than this, and well beyond the pair of
+# zeros, are as good as parallel.
 _FARTHEST_MEETING = 1e3
 # Keeps a variance that rounding has cancelled above zero.
 _ROUNDING = 1e-14
@@ -107,8 +108,10 @@ class LinearDrift:
         path, across = fitted.moves[1 - j], fitted.moves[j]
         covariance = self.serial.allowance * fitted.covariance
         gap, turn = _cross(across, corner - across), _cross(path, corner - across)
-        length = math.sqrt(path**2 @ (1 / covariance.diagonal()))
-        if length * abs(gap) < _FARTHEST_MEETING * abs(turn):
+        length, size = np.sqrt(
+            np.array([path, fitted.pair]) ** 2 @ (1 / covariance.diagonal())
+        )
+        if length * abs(gap) < max(_FARTHEST_MEETING, 3 * size) * abs(turn):
             meeting = fitted.pair + path * gap / turn
             return self._ratio(rate, meeting), partial(_slope_from, meeting)
         normal = np.array([path[1], -path[0]])

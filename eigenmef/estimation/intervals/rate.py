@@ -40,7 +40,7 @@ class Autoregression(NamedTuple):
     trusts_eps : bool
         Whether the errors come from a given ``eps``, and so depend on the pull.
     own_share : float
-        The share of the series' variation that came in the transitions used.
+        The share of the tabulated departure from the textbook law that applies.
     """
 
     nobs: int
