@@ -2,5 +2,6 @@
 
 from eigenmef.sample.cleaning import as_sample
 from eigenmef.sample.record import Sample
+from eigenmef.sample.results import SampleResults
 
-__all__ = ["Sample", "as_sample"]
+__all__ = ["Sample", "SampleResults", "as_sample"]

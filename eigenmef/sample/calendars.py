@@ -7,6 +7,7 @@ from eigenmef._types import BoolArray, IntArray
 
 DAY_NAMES = np.array(["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"])
 SATURDAY, SUNDAY = 2, 3
+DAYS_PER_MONTH = 365.25 / 12
 MONDAY_TO_FRIDAY = (DAY_NAMES != "Sat") & (DAY_NAMES != "Sun")
 _PER_DAY = {"s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # Golden-ratio points cannot fall in step with a week or a session, as a stride can.
@@ -18,6 +19,11 @@ def spread_sample(array: np.ndarray) -> np.ndarray:
     if len(array) <= len(_SPREAD):
         return array
     return array[(_SPREAD * len(array)).astype(np.intp)]
+
+
+def as_dates(index: pd.Index) -> pd.DatetimeIndex:
+    """Dates as they are, and periods by their first instant."""
+    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
 
 
 def units_per_day(index: pd.DatetimeIndex | pd.TimedeltaIndex) -> int:
@@ -47,6 +53,7 @@ def open_weekdays(days: IntArray) -> BoolArray:
     is_open = np.ones(7, dtype=bool)
     if days[-1] - days[0] < 13:
         return is_open
+    # A closed day may still hold a few stray rows. A weekend is two days running.
     stray = 0.2 * np.median(counts)
     pairs = np.maximum(counts, np.roll(counts, -1))
     if pairs.min() <= stray:

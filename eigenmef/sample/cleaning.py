@@ -90,10 +90,10 @@ def checked_time(value: Any, argument: str) -> float | None:
     """A length of time as a float, or an error that names ``argument``."""
     if value is None:
         return None
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    if isinstance(value, np.ndarray | np.floating) and value.ndim == 0:
         value = value.item()
     is_number = isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
-    if is_number and 1 / _LONGEST_STEP <= float(value) <= _LONGEST_STEP:
+    if is_number and 1 / _LONGEST_STEP <= value <= _LONGEST_STEP:
         return float(value)
     raise DataError(
         f"{argument} is {value if is_number else quoted(value)}; one positive number "

@@ -10,8 +10,12 @@ from eigenmef.sample.day_first import is_dayfirst, is_monotonic
 from eigenmef.sample.labels import quoted
 from eigenmef.sample.numbers import SEPARATOR_CURE, clean_text
 
-DATE_LIKE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|\d{4}-?[Qq]\d|\d{4}[-/]\d\d?$|" + (
-    r"[A-Za-z]{3,9}[-., ]+\d"
+DATE_LIKE = (
+    r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}"  # 2024-01-31, 31 Jan 24
+    r"|\d{4}-?[Qq]\d"  # 2024Q1
+    r"|\d{4}[-/]\d\d?$"  # 2024-01
+    r"|[A-Za-z]{3,9}[-., ]+\d"  # Jan 31, 2024
+    r"|\d{8}$"  # 20240131
 )
 _DAY_AND_MONTH = r"^(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?!\d)"
 _YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
@@ -42,9 +46,8 @@ def read_labels(index: pd.Index) -> pd.Index:
         return read_labels(held)
     text = clean_text(index)
     numbers = pd.to_numeric(text, errors="coerce")
-    if (numbers.notna() | (text == "")).all() and not text.str.fullmatch(
-        r"[12]\d{3}"
-    ).all():
+    are_years = text.str.fullmatch(r"[12]\d{3}").all()
+    if (numbers.notna() | (text == "")).all() and not are_years:
         return _read_numeric(pd.Index(numbers, name=index.name))
     return _read_text(text).rename(index.name)
 

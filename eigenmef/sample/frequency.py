@@ -5,6 +5,7 @@ import pandas as pd
 
 from eigenmef._types import FloatArray, IntArray
 from eigenmef.sample.calendars import (
+    DAYS_PER_MONTH,
     day_numbers,
     open_days_until,
     open_weekdays,
@@ -15,7 +16,6 @@ from eigenmef.sample.clock import Clock
 from eigenmef.sample.intraday import intraday_clock
 from eigenmef.sample.ordering import two_values_error
 
-MONTH = 365.25 / 12
 # Japan and China, with the most holidays, close on up to 8% of weekdays.
 MOST_HOLIDAYS = 0.08
 _WEEKS = {5: ("business daily", 252), 6: ("six-day daily", 312), 7: ("daily", 365)}
@@ -30,7 +30,7 @@ def date_clock(index: pd.DatetimeIndex) -> Clock:
     gaps = stamps[1:] - stamps[:-1]
     usual = np.sort(spread_sample(gaps))
     median = int(usual[(len(usual) - 1) // 2]) / day
-    if median < 0.75:
+    if median < 0.75 or _is_twice_daily(usual, day):
         return intraday_clock(index, gaps, usual)
     if median <= 4.5:
         return _daily_clock(index, gaps, longest=7)
@@ -40,6 +40,12 @@ def date_clock(index: pd.DatetimeIndex) -> Clock:
     if median < 14:
         return _daily_clock(index, gaps, longest=_IRREGULAR_HOLE * median)
     return _irregular_clock(gaps / day)
+
+
+def _is_twice_daily(usual: IntArray, day: int) -> bool:
+    """Whether a short gap recurs. With two rows a day the median may be a night."""
+    low, high = usual[len(usual) // 8], usual[3 * len(usual) // 8]
+    return bool(len(usual) >= 8 and low == high < 0.75 * day)
 
 
 def _daily_clock(index: pd.DatetimeIndex, gaps: IntArray, longest: float) -> Clock:
@@ -105,12 +111,12 @@ def _only_holidays_lack(transitions: int, open_days: int) -> bool:
 
 def _nearest_period(days: float) -> tuple[str, float, float] | None:
     """The name, days and years of the calendar period that ``days`` comes close to."""
-    months, weeks = max(round(days / MONTH), 1), max(round(days / 7), 1)
+    months, weeks = max(round(days / DAYS_PER_MONTH), 1), max(round(days / 7), 1)
     month_name = _MONTHS.get(months, f"every {months} months")
     week_name = "weekly" if weeks == 1 else f"every {weeks} weeks"
     for name, period, years, slack in (
-        (month_name, months * MONTH, months / 12, 1.5),
-        ("twice a month", MONTH / 2, 1 / 24, 0.2),
+        (month_name, months * DAYS_PER_MONTH, months / 12, 1.5),
+        ("twice a month", DAYS_PER_MONTH / 2, 1 / 24, 0.2),
         (week_name, weeks * 7.0, weeks / 52, 0.5),
     ):
         if abs(days - period) <= slack:

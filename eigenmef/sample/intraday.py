@@ -42,10 +42,12 @@ def day_slots(index: pd.DatetimeIndex, bar_days: float) -> IntArray:
 
 
 def _bar_and_longest_gap(usual: IntArray, hour: int) -> tuple[int, int]:
+    """The ordinary gap, and the longest that is not a hole."""
     quartile, median = int(usual[len(usual) // 4]), int(usual[(len(usual) - 1) // 2])
     alike = usual[np.abs(usual - quartile) <= 0.1 * quartile]
     share = len(alike) / len(usual)
     bar = int(alike[len(alike) // 2]) if share >= 0.3 else median
+    # With a few bars a day, up to half of the gaps are nights.
     if share >= 0.6 or (share >= 0.45 and bar >= hour):
         return bar, min(5 * bar, max(6 * hour, 3 * bar // 2))
     # Trades and thin bars leave long gaps by chance.

@@ -1,6 +1,5 @@
 """The clean sample that every estimator and test reads."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -10,11 +9,12 @@ import pandas as pd
 
 from eigenmef._types import BoolArray, FloatArray, IntArray
 from eigenmef.exceptions import DataError
+from eigenmef.sample import description
+from eigenmef.sample.calendars import as_dates
 from eigenmef.sample.clock import Clock
-from eigenmef.sample.dates import is_undated
+from eigenmef.sample.future import following
 from eigenmef.sample.intraday import day_slots
-from eigenmef.sample.labels import following, label_text
-from eigenmef.sample.rows import HOLE, STALE
+from eigenmef.sample.labels import label_text
 from eigenmef.sample.ticks import grid_tick, local_ticks
 
 MOST_FUTURE_STEPS = 1_000_000
@@ -79,12 +79,12 @@ class Sample:
     @cached_property
     def start(self) -> FloatArray:
         """The level at the start of each transition used."""
-        return self.values[:-1][self._used]
+        return _read_only(self.values[:-1][self._used])
 
     @cached_property
     def end(self) -> FloatArray:
         """The level at the end of each transition used."""
-        return self.values[1:][self._used]
+        return _read_only(self.values[1:][self._used])
 
     @cached_property
     def nobs(self) -> int:
@@ -99,7 +99,7 @@ class Sample:
     @cached_property
     def positions(self) -> IntArray:
         """The rows k for which ``start = values[k]`` and ``end = values[k + 1]``."""
-        return np.arange(len(self.values) - 1)[self._used]
+        return _read_only(np.arange(len(self.values) - 1)[self._used])
 
     @cached_property
     def steps(self) -> float | FloatArray:
@@ -109,7 +109,7 @@ class Sample:
         lengths = self.clock.lengths[self._used]
         if np.ptp(lengths) <= 1e-9 * lengths[0]:
             return self.dt * float(lengths[0])
-        return self.dt * lengths
+        return _read_only(self.dt * lengths)
 
     @cached_property
     def span(self) -> float:
@@ -117,10 +117,10 @@ class Sample:
         steps = self.steps
         return steps * self.nobs if isinstance(steps, float) else float(steps.sum())
 
-    @cached_property
+    @property
     def dropped(self) -> pd.DataFrame:
         """What was left out, and why. A transition goes by the label of its end."""
-        parts = self._dropped_labels
+        parts = self.dropped_labels
         labels = self.index[:0].append([labels for _, labels in parts])
         reasons = np.array([reason for reason, _ in parts], dtype=object)
         column = np.repeat(reasons, [len(labels) for _, labels in parts])
@@ -128,7 +128,8 @@ class Sample:
         return frame.sort_index(kind="stable")
 
     @property
-    def _dropped_labels(self) -> list[tuple[str, pd.Index]]:
+    def dropped_labels(self) -> list[tuple[str, pd.Index]]:
+        """The labels of `dropped`, grouped by reason."""
         ends = [(reason, self.index[k + 1]) for reason, k in self.left_out]
         return [part for part in (*self.removed, *ends) if len(part[1])]
 
@@ -147,55 +148,15 @@ class Sample:
         """For intraday data, the slot of the day in which each transition starts."""
         if self.clock.frequency != "intraday":
             return None
-        starts = self.index[:-1][self._used]
-        dates = starts.to_timestamp() if isinstance(starts, pd.PeriodIndex) else starts
-        return day_slots(dates, self.clock.spacing)
+        return day_slots(as_dates(self.index[:-1][self._used]), self.clock.spacing)
 
     def facts(self) -> list[tuple[str, str]]:
         """The lines that describe the data in a summary."""
-        per_unit = 1 / self.dt
-        is_fraction = 1.5 < per_unit < 1e9 and abs(per_unit - round(per_unit)) < 1e-6
-        step = f"1/{round(per_unit)}" if is_fraction else f"{self.dt:.4g}"
-        if not isinstance(self.steps, float):
-            step += ", uneven"
-        elif self.steps != self.dt:
-            step = f"{self.steps:.4g}"
-        rows = "rows " if is_undated(self.index) else ""
-        return [
-            ("Series", self.name),
-            ("Sample", f"{rows}{self.label(0)} to {self.label(-1)}"),
-            ("Transitions", f"{self.nobs:,}"),
-            ("Step", step),
-            ("Time unit", self.time_unit),
-        ]
+        return description.facts(self)
 
     def notes(self) -> list[str]:
         """Sentences on what was assumed and what was left out."""
-        notes = []
-        if not self.has_clock:
-            assumed = (
-                "time is counted in steps"
-                if self.time_unit == "steps"
-                else f"it is spread over {self.time_unit.removeprefix('sample = ')}"
-            )
-            notes.append(f"The data is undated and no dt was given, so {assumed}.")
-        if self.clock.note and self.dt == self.clock.dt:
-            notes.append(self.clock.note)
-        if not isinstance(self.steps, float):
-            notes.append(
-                f"The steps are uneven, from {self.steps.min():.3g} to "
-                f"{self.steps.max():.3g}; each transition has its own length."
-            )
-        counts: Counter[str] = Counter()
-        for reason, labels in self._dropped_labels:
-            counts[reason] += len(labels)
-        if counts:
-            listed = "; ".join(
-                f"{_IN_NOTES.get(reason, reason)}: {count:,}"
-                for reason, count in counts.items()
-            )
-            notes.append(f"Left out, and listed in .dropped: {listed}.")
-        return notes
+        return description.notes(self)
 
     def without(self, mask: BoolArray, reason: str) -> "Sample":
         """Leave out the transitions where ``mask``, of length `nobs`, is true."""
@@ -256,15 +217,15 @@ class Sample:
         """Refuse a sample with fewer than ``count`` transitions."""
         if self.nobs >= count:
             return
-        lost = [note for note in self.notes() if note.startswith("Left out")]
+        lost = description.losses(self)
         raise DataError(
             f"data is too short: it has {self.nobs:,} usable transitions, and "
-            f"{purpose} needs at least {count:,}. Pass "
-            "a longer series."
-            + "".join(
-                " " + note.replace(", and listed in .dropped", "") for note in lost
-            )
+            f"{purpose} needs at least {count:,}. Pass a longer series."
+            + (f" Left out: {lost}." if lost else "")
         )
 
 
-_IN_NOTES = {HOLE: "transitions across holes", STALE: "stale or filled quotes"}
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Cached arrays are shared by every result, so none may write to them."""
+    array.flags.writeable = False
+    return array

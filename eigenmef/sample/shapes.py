@@ -86,7 +86,7 @@ def holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "fiu":
         return compact_dates(pd.Index(column)) is not None
     text = clean_text(column.iloc[spread_sample(np.arange(len(column)))])
-    return bool(text[text != ""].str.match(DATE_LIKE + r"|\d{8}$").mean() > 0.5)
+    return bool(text[text != ""].str.match(DATE_LIKE).mean() > 0.5)
 
 
 def _columns_error(columns: list[pd.Series], dates: list[pd.Series]) -> DataError:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eigenmef._types import BoolArray
-from eigenmef.sample.calendars import day_numbers, units_per_day
+from eigenmef.sample.calendars import as_dates, day_numbers, units_per_day
 from eigenmef.sample.clock import Clock, duration_clock, elapsed_clock, row_clock
 from eigenmef.sample.dates import is_undated
 from eigenmef.sample.day_first import refuse_swapped
@@ -30,7 +30,8 @@ def timed(rows: Rows, present: BoolArray | None) -> tuple[Rows, Clock, float]:
     # the week leaves one in seven.
     if count > 0.7 * len(repeats):
         rows, clock = _without_filled_periods(rows, clock, repeats)
-    if 7.5 * count >= len(repeats) == len(rows.values) - 1:
+    all_rows_remain = len(rows.values) > len(repeats)
+    if all_rows_remain and 7.5 * count >= len(repeats):
         rows, clock = _without_filled_weekends(rows, clock, repeats, present)
     if len(rows.values) <= len(repeats):
         repeats = rows.values[1:] == rows.values[:-1]
@@ -53,16 +54,12 @@ def _clock_after_stale(labels: pd.Index, clock: Clock, stale: BoolArray) -> Cloc
     return clock.between(~stale)
 
 
-def _as_dates(index: pd.Index) -> pd.DatetimeIndex:
-    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-
-
 def _clock(index: pd.Index) -> Clock:
     if index.dtype.kind == "f":
         return elapsed_clock(index.to_numpy())
     if isinstance(index, pd.TimedeltaIndex):
         return duration_clock(index.asi8 / units_per_day(index))
-    dates = _as_dates(index)
+    dates = as_dates(index)
     clock = date_clock(dates)
     # Exchanged days and months scatter the rows over all seven days of the week.
     is_ragged = clock.lengths is not None or len(clock.holes) > 0
@@ -87,7 +84,7 @@ def _without_filled_weekends(
     rows: Rows, clock: Clock, repeats: BoolArray, present: BoolArray | None
 ) -> tuple[Rows, Clock]:
     if clock.frequency in ("daily", "six-day daily"):
-        days = day_numbers(_as_dates(rows.labels))
+        days = day_numbers(as_dates(rows.labels))
     elif clock.frequency == "undated" and _has_still_days(repeats):
         days = np.arange(len(rows.values)) if present is None else present.nonzero()[0]
     else:
@@ -111,5 +108,5 @@ def _has_still_days(repeats: BoolArray) -> bool:
 
 def _are_holidays(index: pd.Index, stale: BoolArray) -> bool:
     """Filled holidays show by New Year's Day, on which nearly every market closes."""
-    new_year = _as_dates(index).day_of_year == 1
+    new_year = as_dates(index).day_of_year == 1
     return bool(2 * np.count_nonzero(stale & new_year) > np.count_nonzero(new_year))

@@ -98,3 +98,24 @@ def test_any_rows_give_a_sound_sample_or_a_data_error(rows, kind):
     assert sample.tick >= 0
     assert sample.future_index(2)[0] > sample.index[-1]
     assert all(isinstance(note, str) for note in sample.notes())
+
+
+def test_the_future_keeps_the_stride_of_the_labels(walk):
+    years = as_sample(walk(pd.Index([1980, 1985, 1990])))
+    assert list(years.future_index(2)) == [1995, 2000]
+    stamps = pd.date_range("2020", periods=22, freq="100ns")
+    assert as_sample(walk(stamps[:20])).future_index(2).equals(stamps[20:])
+
+
+def test_a_sample_cannot_be_changed_through_what_it_hands_out(holed):
+    dropped = holed.dropped
+    dropped.iloc[0, 0] = "edited"
+    assert holed.dropped.iloc[0, 0] == "missing value"
+    for array in (holed.start, holed.end, holed.positions):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+
+
+def test_an_integer_dt_beyond_floating_point_is_refused(walk):
+    with pytest.raises(DataError, match="dt is"):
+        as_sample(walk(5), 10**400)

@@ -189,3 +189,14 @@ def test_summer_time_does_not_bend_intraday_steps(walk):
     dates = pd.date_range("2021-10-28", periods=200, freq="h", tz="Europe/Oslo")
     for labels in (dates, dates.astype(str)):
         assert as_sample(walk(labels)).steps == pytest.approx(1 / (365 * 24))
+
+
+@pytest.mark.parametrize("rows", [60, 200, 201, 1200, 1201, 2999])
+@pytest.mark.parametrize("first", [0, 1])
+def test_two_fixings_a_day_are_intraday_however_many(first, rows, walk):
+    days = pd.bdate_range("2015-01-05", periods=1500)
+    stamps = (days + pd.Timedelta("10.5h")).union(days + pd.Timedelta("15h"))
+    sample = as_sample(walk(stamps[first : first + rows]))
+    assert set(sample.end_index.hour) == {15}
+    assert sample.nobs == (rows - first) // 2
+    assert sample.steps == pytest.approx(1 / 252)
