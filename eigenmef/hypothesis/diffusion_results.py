@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,26 +11,26 @@ import pandas as pd
 
 from eigenmef._types import BoolArray
 from eigenmef.exceptions import DataError
+from eigenmef.hypothesis.diffusion_diagnostics import Diagnostics, Statistics
 from eigenmef.hypothesis.diffusion_summary import summarize
 from eigenmef.hypothesis.kanaya import KanayaStatistics
-from eigenmef.hypothesis.standardized import SMALLEST_PVALUE, StandardizedStatistics
+from eigenmef.hypothesis.standardized import StandardizedStatistics
 from eigenmef.hypothesis.standardized_moments import Moments
+from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE
 from eigenmef.nonparametric.bandwidth import paper_bandwidth
 from eigenmef.nonparametric.jumps import jump_mask, jump_pvalues
 from eigenmef.nonparametric.standardized_moves import StandardizedMoves, standardize
 from eigenmef.report import Summarized, Summary, plots
-from eigenmef.sample import Sample
+from eigenmef.sample import Sample, SampleResults
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from eigenmef.estimation.results import EigenMEFResults
 
-DIAGNOSTICS = ["h", "statistic", "pvalue", "min_obs", "Th2", "ndt2", "step_ratio"]
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DiffusionTestResults(Summarized):
+class DiffusionTestResults(Summarized, SampleResults):
     """The results of `DiffusionHypothesisTest.run`.
 
     Attributes
@@ -70,7 +69,7 @@ class DiffusionTestResults(Summarized):
 
     @property
     def statistic(self) -> float:
-        return _statistic(self._chosen)
+        return self._chosen.statistic
 
     @property
     def pvalue(self) -> float:
@@ -93,18 +92,6 @@ class DiffusionTestResults(Summarized):
         return self._kanaya.m2_hat
 
     @property
-    def dt(self) -> float:
-        return self.sample.dt
-
-    @property
-    def nobs(self) -> int:
-        return self.sample.nobs
-
-    @property
-    def dropped(self) -> pd.DataFrame:
-        return self.sample.dropped
-
-    @cached_property
     def jumps(self) -> pd.DataFrame:
         """The moves too large for a continuous path, by the date on which they end.
 
@@ -120,7 +107,7 @@ class DiffusionTestResults(Summarized):
         }
         return pd.DataFrame(columns, sample.end_index[mask])
 
-    @cached_property
+    @property
     def bandwidth_diagnostics(self) -> pd.DataFrame:
         """The test at ``h = c sd(X) n**(-1/5)`` for c = 1, 2, 4, and at a given ``h``.
 
@@ -130,7 +117,7 @@ class DiffusionTestResults(Summarized):
         in standard deviations and time scaled so that the volatility is one.
         """
         rows = self._diagnostics
-        return pd.DataFrame(list(rows.values()), list(rows), DIAGNOSTICS)
+        return pd.DataFrame(list(rows.values()), list(rows))
 
     def summary(self) -> Summary:
         """The hypotheses, the data, the tables and the verdict."""
@@ -198,43 +185,38 @@ class DiffusionTestResults(Summarized):
 
     @property
     def _deviation(self) -> float:
+        """sd(X), recovered from the bandwidth to save a pass over the data."""
         return self._unit_bandwidth * len(self.sample.values) ** 0.2
 
     @cached_property
-    def _chosen(self) -> KanayaStatistics | StandardizedStatistics:
+    def _chosen(self) -> Statistics:
         return self._kanaya if self.method == "kanaya" else self._at(self.bandwidth)
 
-    def _at(self, bandwidth: float) -> KanayaStatistics | StandardizedStatistics:
+    def _at(self, bandwidth: float) -> Statistics:
         if self.method == "kanaya":
             return KanayaStatistics(self.sample, bandwidth)
         width = bandwidth / self._deviation
         return StandardizedStatistics(self._moves, self._moments, width)
 
     @cached_property
-    def _diagnostics(self) -> dict[str, list[float]]:
+    def _diagnostics(self) -> dict[str, Diagnostics]:
         bandwidths = {f"c = {c}": c * self._unit_bandwidth for c in (1, 2, 4)}
         if self.bandwidth not in bandwidths.values():
             bandwidths["given"] = self.bandwidth
         moves = (self.sample.end - self.sample.start) / self._deviation
         step = float(moves @ moves) / self.nobs
-        rows = {}
-        for label, h in bandwidths.items():
-            test = self._chosen if h == self.bandwidth else self._at(h)
-            rates = _rate_conditions(self.nobs, step, h / self._deviation)
-            rows[label] = [h, _statistic(test), test.pvalue, test.min_effective_obs]
-            rows[label] += rates
-        return rows
+        return {
+            label: Diagnostics.of(
+                self._chosen if h == self.bandwidth else self._at(h),
+                h,
+                h / self._deviation,
+                step,
+                self.nobs,
+            )
+            for label, h in bandwidths.items()
+        }
 
 
 def _describe(sample: Sample) -> str:
     rows, first, last = len(sample.values), sample.label(0), sample.label(-1)
     return f"{rows:,} rows of {sample.name!r} from {first} to {last}"
-
-
-def _statistic(test: KanayaStatistics | StandardizedStatistics) -> float:
-    return test.m_hat if isinstance(test, KanayaStatistics) else test.statistic
-
-
-def _rate_conditions(count: int, step: float, width: float) -> list[float]:
-    modulus = math.sqrt(step * math.log1p(1 / step))
-    return [count * step * width**2, count * step**2, modulus / width]

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from eigenmef.hypothesis.standardized import COMPONENTS, StandardizedStatistics
+from eigenmef.hypothesis.verdicts import LEVEL
 from eigenmef.report import Summary, Table
 
 if TYPE_CHECKING:
     from eigenmef.hypothesis.diffusion_results import DiffusionTestResults
 
-LEVEL = 0.05
 JUMPS_SHOWN = 5
 HYPOTHESES = (
     "H0: the path is continuous, as a diffusion's is",
@@ -36,7 +36,7 @@ def summarize(results: DiffusionTestResults) -> Summary:
     by_bandwidth = Table(
         DIAGNOSTICS,
         list(diagnostics),
-        [[*row[:3], round(row[3]), *row[4:]] for row in diagnostics.values()],
+        [row._replace(min_obs=round(row.min_obs)) for row in diagnostics.values()],
         "Bandwidth diagnostics",
     )
     facts: list[tuple[str, str | float]] = [
@@ -47,7 +47,7 @@ def summarize(results: DiffusionTestResults) -> Summary:
         *((f"Critical value, {k}", v) for k, v in results.critical_values.items()),
         ("Bandwidth", results.bandwidth),
     ]
-    notes = [_stability([row[2] for row in diagnostics.values()])]
+    notes = [_stability([row.pvalue for row in diagnostics.values()])]
     if isinstance(test, StandardizedStatistics):
         tables = [Table(["statistic", "p-value"], COMPONENTS, test.rows, "Components")]
         tables += _jump_tables(results)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats
 from eigenmef.exceptions import DataError
 from eigenmef.hypothesis.kanaya_functions import (
@@ -21,15 +22,17 @@ from eigenmef.hypothesis.kanaya_functions import (
     third_derivative_ratios,
 )
 from eigenmef.hypothesis.kanaya_tail import weighted_chi2_tail
+from eigenmef.hypothesis.verdicts import CRITICAL_LEVELS
 from eigenmef.nonparametric.bandwidth import checked_bandwidth
-from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, blocks, smooth
+from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, smooth
 from eigenmef.sample import Sample
 
-LEVELS = {"1%": 0.01, "5%": 0.05, "10%": 0.10}
 KERNEL_ROUGHNESS = 1 / (2 * math.sqrt(math.pi))  # the integral of K**2
 CONVOLVED_ROUGHNESS = KERNEL_ROUGHNESS / math.sqrt(2)  # the integral of (K * K)**2
 # M2-hat scales as eta**4, which is about 1e-260 this far from zero.
 FARTHEST_ANCHOR = 18.0
+# The null law needs the sixth power of the variance.
+LARGEST_VARIANCE = 1e48
 NULL_LAW_CELLS = 96
 
 
@@ -62,16 +65,23 @@ class KanayaStatistics:
         scaled = np.mean((self._lambda @ eta_totals.T / self._count) ** 2)
         return self._unscaled(scaled, power=4)
 
+    @property
+    def statistic(self) -> float:
+        return self.m_hat
+
     @cached_property
     def pvalue(self) -> float:
         """Of M-hat. Given the data, the law that the paper simulates is normal."""
         mean, deviation = self._null_moments
         return float(ndtr((mean - self.m_hat) / deviation))
 
-    @cached_property
+    @property
     def critical_values(self) -> dict[str, float]:
         mean, deviation = self._null_moments
-        return {key: mean - deviation * float(ndtri(p)) for key, p in LEVELS.items()}
+        return {
+            key: mean - deviation * float(ndtri(p))
+            for key, p in CRITICAL_LEVELS.items()
+        }
 
     @cached_property
     def m2_pvalue(self) -> float:
@@ -79,7 +89,7 @@ class KanayaStatistics:
         total = self._unscaled(weights.sum() * self._span / self._count**2, power=4)
         return weighted_chi2_tail(statistic / total, weights / weights.sum())
 
-    @cached_property
+    @property
     def components(self) -> pd.DataFrame:
         rows = [(self.m_hat, self.pvalue), (self.m2_hat, self.m2_pvalue)]
         return pd.DataFrame(rows, ["M-hat", "M2-hat"], ["statistic", "pvalue"])
@@ -116,9 +126,10 @@ class KanayaStatistics:
         values = self.sample.values
         anchor = float(values[np.abs(values).argmin()])
         if abs(anchor) > FARTHEST_ANCHOR:
-            raise self._underflow(
+            raise self._out_of_range(
+                "underflows",
                 f"its test functions vanish far from zero, and the nearest value is "
-                f"{anchor:.4g}, not within {FARTHEST_ANCHOR:g}"
+                f"{anchor:.4g}, not within {FARTHEST_ANCHOR:g}",
             )
         return anchor
 
@@ -159,6 +170,10 @@ class KanayaStatistics:
         counts, squares = smooth(self._totals[:2])
         time = counts * (self._span / self._count)
         variance = np.divide(squares, time, out=np.zeros_like(time), where=time > 0)
+        # Where eta has vanished the variance counts for nothing, but could overflow.
+        variance[smooth(self._totals[2:3])[0] == 0] = 0
+        if variance.max() > LARGEST_VARIANCE:
+            raise self._out_of_range("overflows", "its moves are too large")
         density = counts / (KERNEL_AREA * self.bandwidth * self._count)
         return np.array([density, variance**3])
 
@@ -201,12 +216,14 @@ class KanayaStatistics:
     def _unscaled(self, scaled: Floats, power: int) -> float:
         value = float(scaled) * math.exp(power * log_scale(self._anchor))
         if not value >= np.finfo(float).tiny:
-            raise self._underflow("it falls below the smallest floating-point number")
+            raise self._out_of_range(
+                "underflows", "it falls below the smallest floating-point number"
+            )
         return value
 
-    def _underflow(self, cause: str) -> DataError:
+    def _out_of_range(self, fault: str, cause: str) -> DataError:
         return DataError(
-            f"Kanaya's statistic underflows on {self.sample.name!r}: {cause}. It "
+            f"Kanaya's statistic {fault} on {self.sample.name!r}: {cause}. It "
             "depends on the unit, so rescale the series to values near 1, or use "
             "the default method='standardized', which does not."
         )

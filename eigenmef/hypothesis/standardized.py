@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from eigenmef.hypothesis.standardized_moments import Moments
+from eigenmef.hypothesis.verdicts import CRITICAL_LEVELS, SMALLEST_PVALUE
 from eigenmef.nonparametric.jumps import jump_pvalues
 from eigenmef.nonparametric.standardized_moves import StandardizedMoves
 
 COMPONENTS = ("skewness", "kurtosis", "largest move")
 WEIGHTS = (0.2, 0.3, 0.5)
-LEVELS = {"1%": 0.01, "5%": 0.05, "10%": 0.10}
-SMALLEST_PVALUE = 1e-300
 # In short samples the components are cautious and overlap. This Bartlett-type factor,
 # set by simulation, brings the size at 50 to 250 moves back to the level.
 SHORT_SAMPLE = 40
@@ -58,9 +57,9 @@ class StandardizedStatistics:
 
     @property
     def critical_values(self) -> dict[str, float]:
-        return {name: -math.log(level) for name, level in LEVELS.items()}
+        return {name: -math.log(level) for name, level in CRITICAL_LEVELS.items()}
 
-    @cached_property
+    @property
     def components(self) -> pd.DataFrame:
         return pd.DataFrame(np.array(self.rows), COMPONENTS, ["statistic", "pvalue"])
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from eigenmef.hypothesis.standardized import SMALLEST_PVALUE
-
 LEVEL = 0.05
+CRITICAL_LEVELS = {"1%": 0.01, "5%": 0.05, "10%": 0.10}
+SMALLEST_PVALUE = 1e-300
 
 
 class Component(NamedTuple):

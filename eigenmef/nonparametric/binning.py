@@ -5,7 +5,7 @@ by ``KERNEL_AREA * bandwidth`` for the scale of a density.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -20,11 +20,6 @@ REACH = 6 * NODES_PER_BANDWIDTH
 MARGIN = REACH + 2
 MOST_UNBROKEN_NODES = 2**14
 MOST_NODES = 2**20
-
-
-def blocks(count: int, size: int = 2**14) -> Iterator[slice]:
-    """Slices that cut ``count`` rows into pieces that stay in the cache."""
-    return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,8 @@ def clustering_factor(
     product is weighted by that overlap. Lags are taken in doubling ranges, up to the
     first range that adds nothing.
     """
-    time, change, square = lattice.read(smooth(totals[[0, 1, 4]]), states)
+    sums = smooth(totals[[0, 1, 4]])  # in the order of line_weights
+    time, change, square = lattice.read(sums, states)
     residuals = changes - change / time * steps
     residuals = np.nan_to_num(ratio(residuals, np.sqrt(square / time * steps)))
     running = np.cumsum(residuals)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,18 +12,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
 from eigenmef.nonparametric import kernel_bands
-from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, blocks, ratio, smooth
-from eigenmef.nonparametric.kernel_summary import summarize
+from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, ratio, smooth
+from eigenmef.nonparametric.kernel_summary import QUANTILES, summarize
 from eigenmef.nonparametric.operators import Function, actual_changes, taylor_changes
+from eigenmef.nonparametric.reversion import Reversion
 from eigenmef.report import Summarized, Summary, plots
-from eigenmef.sample import Sample
+from eigenmef.sample import Sample, SampleResults
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Changes = Callable[[FloatArray, FloatArray], FloatArray]
+# From the starts, ends and lengths of steps to what is summed under the kernel.
+Changes = Callable[[FloatArray, FloatArray, Floats], FloatArray]
 
 CURVES = ("drift", "volatility", "density")
 OPERATORS = {"generator": actual_changes, "diffusion_operator": taylor_changes}
@@ -32,7 +35,7 @@ CLUSTERING_ROWS = 2**18
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class KernelDiffusionResults(Summarized):
+class KernelDiffusionResults(Summarized, SampleResults):
     """What ``KernelDiffusion.fit`` returns.
 
     Each curve takes a number, an array or a Series of states and returns the same
@@ -60,18 +63,6 @@ class KernelDiffusionResults(Summarized):
     bandwidth: float
     bandwidth_was_given: bool
 
-    @property
-    def dt(self) -> float:
-        return self.sample.dt
-
-    @property
-    def nobs(self) -> int:
-        return self.sample.nobs
-
-    @property
-    def dropped(self) -> pd.DataFrame:
-        return self.sample.dropped
-
     def drift(self, x: ArrayLike) -> Floats:
         """The mean move per unit of time, from the states ``x``."""
         return _like(x, self._per_time(self._sums[:2], x))
@@ -87,11 +78,11 @@ class KernelDiffusionResults(Summarized):
 
     def generator(self, f: Function, x: ArrayLike) -> Floats:
         """The mean change of ``f(X)`` per unit of time, for any Markov process."""
-        return self._operator(partial(actual_changes, f), x)
+        return self._operator(_changes_of(f, "generator"), x)
 
     def diffusion_operator(self, f: Function, x: ArrayLike) -> Floats:
         """``drift f' + volatility**2 f'' / 2``: the generator of a diffusion."""
-        return self._operator(partial(taylor_changes, f), x)
+        return self._operator(_changes_of(f, "diffusion_operator"), x)
 
     def bands(
         self,
@@ -122,21 +113,16 @@ class KernelDiffusionResults(Summarized):
 
     def summary(self) -> Summary:
         """The three curves and their 95% bands at five quantiles of the data."""
-        return self._summary
+        states = np.quantile(self.sample.start, QUANTILES, method="nearest")
+        bands = {curve: self._band(curve, states, 0.05) for curve in CURVES}
+        return summarize(self, states, bands, self._reversion)
 
     def plot(self, fit: Any = None, alpha: float = 0.05) -> Figure:
         """The drift, volatility and density, with a fitted model's curves if given."""
-        curves = {
-            curve.capitalize(): self.bands(curve, alpha=alpha) for curve in CURVES
-        }
+        curves = {name.capitalize(): self.bands(name, alpha=alpha) for name in CURVES}
         if fit is not None:
-            if not (hasattr(fit, "drift") and hasattr(fit, "volatility")):
-                raise TypeError(
-                    f"fit is a {type(fit).__name__}, which has no drift(x) and "
-                    "volatility(x). Pass the result of EigenMEF(model).fit(data)."
-                )
-            curves["Drift"]["model"] = fit.drift(self._grid)
-            curves["Volatility"]["model"] = fit.volatility(self._grid)
+            drift, volatility = _model_curves(fit, self._grid.copy(), self.sample)
+            curves["Drift"]["model"], curves["Volatility"]["model"] = drift, volatility
         model_name = getattr(getattr(fit, "diffusion", None), "name", "")
         return plots.kernel_curves(curves, 1 - alpha, self.sample.name, model_name)
 
@@ -150,9 +136,11 @@ class KernelDiffusionResults(Summarized):
                 self._lattice, self._sums[::2], self.nobs, points, alpha
             )
         elif curve == "volatility":
-            lower, upper = kernel_bands.root_band(self._line(_squares, points), alpha)
+            fast = self._reversion
+            squares = fast.squares if fast and fast.has_rate else _squares
+            lower, upper = kernel_bands.root_band(self._line(squares, points), alpha)
         else:
-            changes = _moves if f is None else partial(OPERATORS[curve], f)
+            changes = _moves if f is None else _changes_of(f, curve)
             lower, upper = kernel_bands.mean_band(self._line(changes, points), alpha)
         floor = 0.0 if curve in ("volatility", "density") else -np.inf
         lower = np.where(np.isnan(lower), floor, np.minimum(lower, estimate))
@@ -160,9 +148,8 @@ class KernelDiffusionResults(Summarized):
         return np.array([estimate, lower, upper])
 
     @cached_property
-    def _summary(self) -> Summary:
-        given = self.bandwidth_was_given
-        return summarize(self.sample, self.bandwidth, given, self._band)
+    def _reversion(self) -> Reversion | None:
+        return Reversion.notable_in(self.sample)
 
     @cached_property
     def _lattice(self) -> Lattice:
@@ -192,7 +179,7 @@ class KernelDiffusionResults(Summarized):
     ) -> tuple[FloatArray, Floats, Floats]:
         states, steps = self.sample.start[rows], self.sample.steps
         steps = steps[rows] if isinstance(steps, np.ndarray) else steps
-        return states, changes(states, self.sample.end[rows]), steps
+        return states, changes(states, self.sample.end[rows], steps), steps
 
     def _per_time(self, time_and_change: FloatArray, x: ArrayLike) -> FloatArray:
         time, change = self._lattice.read(time_and_change, _points(x))
@@ -210,12 +197,29 @@ class KernelDiffusionResults(Summarized):
         return kernel_bands.LocalLine(level, variance * factor, count)
 
 
-def _moves(start: FloatArray, end: FloatArray) -> FloatArray:
+def _moves(start: FloatArray, end: FloatArray, steps: Floats) -> FloatArray:
     return end - start
 
 
-def _squares(start: FloatArray, end: FloatArray) -> FloatArray:
+def _squares(start: FloatArray, end: FloatArray, steps: Floats) -> FloatArray:
     return (end - start) ** 2
+
+
+def _changes_of(f: Function, operator: str) -> Changes:
+    return lambda start, end, steps: OPERATORS[operator](f, start, end)
+
+
+def _model_curves(fit: Any, x: FloatArray, sample: Sample) -> tuple[Floats, Floats]:
+    """A fit's drift and volatility, in the time unit of ``sample``."""
+    if not (hasattr(fit, "drift") and hasattr(fit, "volatility")):
+        raise TypeError(
+            f"fit is a {type(fit).__name__}, which has no drift(x) and "
+            "volatility(x). Pass the result of EigenMEF(model).fit(data)."
+        )
+    # The same rows may have had another dt, as when only the fit was given one.
+    fitted = getattr(fit, "sample", sample)
+    pace = fitted.dt / sample.dt if np.array_equal(fitted.values, sample.values) else 1
+    return fit.drift(x) * pace, fit.volatility(x) * pace**0.5
 
 
 def _points(x: ArrayLike) -> FloatArray:

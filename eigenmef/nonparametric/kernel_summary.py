@@ -1,45 +1,44 @@
 """The summary of a kernel fit."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from eigenmef._types import FloatArray
+from eigenmef.nonparametric.reversion import Reversion
 from eigenmef.report import Summary, Table
 from eigenmef.report.cells import show
-from eigenmef.sample import Sample
+
+if TYPE_CHECKING:
+    from eigenmef.nonparametric.kernel_results import KernelDiffusionResults
 
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
-NOTABLE_REVERSION = 0.05
 NOTABLE_DRIFT_SHARE = 0.1
 
 
 def summarize(
-    sample: Sample,
-    bandwidth: float,
-    was_given: bool,
-    band: Callable[[str, FloatArray, float], FloatArray],
+    results: KernelDiffusionResults,
+    states: FloatArray,
+    bands: Mapping[str, FloatArray],
+    reversion: Reversion | None,
 ) -> Summary:
-    states = np.quantile(sample.start, QUANTILES, method="nearest")
-    drift, volatility, density = (
-        band(curve, states, 0.05) for curve in ("drift", "volatility", "density")
-    )
+    """``bands`` holds each curve's rows of estimate, lower and upper at ``states``."""
+    sample, drift, volatility = results.sample, bands["drift"], bands["volatility"][0]
     return Summary(
         "Kernel Diffusion Estimates",
         ["dX = drift(X) dt + volatility(X) dW, with no model for either function"],
         [
             *sample.facts(),
             ("Kernel", "normal"),
-            ("Bandwidth", bandwidth),
-            ("Bandwidth rule", "given" if was_given else "plug-in"),
+            ("Bandwidth", results.bandwidth),
+            ("Bandwidth rule", "given" if results.bandwidth_was_given else "plug-in"),
         ],
-        [
-            _table("drift", states, drift),
-            _table("volatility", states, volatility),
-            _table("density", states, density),
-        ],
-        _verdict(drift, volatility[0]),
-        [*sample.notes(), *_cautions(sample, drift[0], volatility[0])],
+        [_table(curve, states, band) for curve, band in bands.items()],
+        _verdict(drift, volatility),
+        [*sample.notes(), *_cautions(reversion, drift[0], volatility, sample.dt)],
     )
 
 
@@ -59,22 +58,21 @@ def _verdict(drift_band: FloatArray, volatility: FloatArray) -> str:
     )
 
 
-def _cautions(sample: Sample, drift: FloatArray, volatility: FloatArray) -> list[str]:
+def _cautions(
+    reversion: Reversion | None, drift: FloatArray, volatility: FloatArray, dt: float
+) -> list[str]:
     notes = [
         "Bands are pointwise, and allow for volatility that clusters in time. Jumps "
         "that were not left out count as volatility."
     ]
-    moves = sample.end - sample.start
-    centred = sample.start - sample.start.mean()
-    pull, spread = -(centred @ (moves - moves.mean())), centred @ centred
-    if pull > NOTABLE_REVERSION * spread:
+    if reversion:
+        mended = " The volatility's band allows for that." if reversion.has_rate else ""
         notes.append(
-            f"One step undoes {pull / spread:.0%} of the distance to the mean. At such "
-            "long steps the curves describe one-step moves, and understate the "
-            "instantaneous drift and volatility."
+            f"One step undoes {reversion.share:.0%} of the distance to the mean. At "
+            "such long steps the curves describe one-step moves, and understate the "
+            f"instantaneous drift and volatility.{mended}"
         )
-    drift_part = drift**2 * sample.dt
-    if (drift_part > NOTABLE_DRIFT_SHARE * volatility**2).any():
+    if (drift**2 * dt > NOTABLE_DRIFT_SHARE * volatility**2).any():
         notes.append(
             "At some states the drift makes over a tenth of the squared moves, which "
             "overstates the volatility there."

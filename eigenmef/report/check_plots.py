@@ -11,14 +11,14 @@ from scipy.special import ndtri
 
 from eigenmef._types import FloatArray
 from eigenmef.report.cells import as_label, show
-from eigenmef.report.plots import (
-    _GUIDE,
-    _figure,
-    _label,
-    _plot_autocorrelations,
-    _plot_in_time,
-    _plot_quantiles,
-    _times,
+from eigenmef.report.panels import (
+    GUIDE_LINE,
+    axis_times,
+    label_panel,
+    new_figure,
+    plot_autocorrelations,
+    plot_in_time,
+    plot_quantiles,
 )
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def specification_panels(
 
     ``pvalues`` gives the four panels their titles, in that order.
     """
-    figure, panels = _figure(10, 7, rows=2, columns=2)
+    figure, panels = new_figure(10, 7, rows=2, columns=2)
     groups = np.array_split(np.argsort(states), np.clip(len(states) // 25, 2, 15))
     centres = np.array([states[group].mean() for group in groups])
     reach = ndtri(0.975) / np.sqrt([len(group) for group in groups])
@@ -42,10 +42,10 @@ def specification_panels(
     spreads = np.array([np.std(scores[group] ** 2) for group in groups])
     _plot_groups(panels[0], centres, means, reach * sizes, 0)
     _plot_groups(panels[1], centres, sizes, reach * spreads / (2 * sizes + 1e-100), 1)
-    _label(panels[0], "", name, "Mean shock")
-    _label(panels[1], "", name, "Root mean square shock", legend=False)
-    _plot_quantiles(panels[2], scores)
-    _plot_autocorrelations(panels[3], scores)
+    label_panel(panels[0], "", name, "Mean shock")
+    label_panel(panels[1], "", name, "Root mean square shock", legend=False)
+    plot_quantiles(panels[2], scores)
+    plot_autocorrelations(panels[3], scores)
     for axes, (title, pvalue) in zip(panels, pvalues.items(), strict=True):
         axes.set_title(f"{title.capitalize()}: p = {show(pvalue, 'p-value')}")
     return figure
@@ -58,17 +58,17 @@ def break_panels(
     critical_values: Mapping[str, float],
 ) -> Figure:
     """The series, marked at ``row``, over a panel for each column of ``paths``."""
-    figure, (top, *panels) = _figure(8, 2.8 + 2 * paths.shape[1], 1 + paths.shape[1])
-    _plot_in_time(top, series, color="0.2")
+    figure, (top, *panels) = new_figure(8, 2.8 + 2 * paths.shape[1], 1 + paths.shape[1])
+    plot_in_time(top, series, color="0.2")
     if row is not None:
         label = f"Break at {as_label(series.index[row])}"
-        top.axvline(_times(series.index[[row]])[0], color="C3", label=label)
-    _label(top, "Break test", y=series.name)
+        top.axvline(axis_times(series.index[[row]])[0], color="C3", label=label)
+    label_panel(top, "Break test", y=series.name)
     for axes, name in zip(panels, paths, strict=True):
-        _plot_in_time(axes, paths[name], linewidth=1.5)
-        axes.axhline(critical_values[name], label="5% critical value", **_GUIDE)
+        plot_in_time(axes, paths[name], linewidth=1.5)
+        axes.axhline(critical_values[name], label="5% critical value", **GUIDE_LINE)
         axes.set(xlim=top.get_xlim(), ylim=(0, None))
-        _label(axes, name.capitalize(), y="Statistic", legend=axes is panels[0])
+        label_panel(axes, name.capitalize(), y="Statistic", legend=axes is panels[0])
     return figure
 
 
@@ -76,4 +76,4 @@ def _plot_groups(
     axes: Axes, states: FloatArray, values: FloatArray, reach: FloatArray, null: float
 ) -> None:
     axes.errorbar(states, values, reach, fmt="o", markersize=4, label="95% interval")
-    axes.axhline(null, label="Under the model", **_GUIDE)
+    axes.axhline(null, label="Under the model", **GUIDE_LINE)

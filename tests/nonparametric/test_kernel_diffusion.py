@@ -15,8 +15,9 @@ from scipy import stats
 from statsmodels.api import WLS
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
-from eigenmef import KernelDiffusion
+from eigenmef import EigenMEF, KernelDiffusion
 from eigenmef.exceptions import DataError
+from eigenmef.models import CIR
 
 PATH = cir(np.random.default_rng(0), n=3000)
 START, MOVES = PATH[:-1], np.diff(PATH)
@@ -203,3 +204,34 @@ def test_the_plot_draws_a_model_over_the_estimates(kernel):
 def test_the_default_grid_reaches_the_data_of_a_pegged_rate():
     pegged = np.append(PATH[:200], PATH[199] + 1e-9 * PATH)
     assert KernelDiffusion(pegged).fit().bands("drift")["estimate"].notna().any()
+
+
+@pytest.mark.parametrize("kept_share", [1, 0.7])
+def test_the_volatility_band_allows_for_fast_reversion(kept_share):
+    rng = np.random.default_rng(5)
+    path = ornstein_uhlenbeck(rng, 50.0, n=100_000)
+    kept = rng.random(len(path)) < kept_share
+    kernel = KernelDiffusion(pd.Series(path[kept], DAY * np.flatnonzero(kept))).fit()
+    band = kernel.bands("volatility", [-0.5, 0, 0.5], alpha=0.01)
+    assert (band["estimate"] < 9.7).all()
+    assert band["upper"].between(10, 10.6).all()
+
+
+def test_a_bad_quote_is_not_fast_reversion():
+    spiked = np.where(np.arange(len(PATH)) == 1500, 10 * PATH, PATH)
+    assert "long steps" not in " ".join(KernelDiffusion(spiked).fit().summary().notes)
+
+
+def test_a_fit_with_another_dt_is_drawn_in_the_kernels_time():
+    fit = EigenMEF(CIR()).fit(PATH, dt=DAY)
+    figure = KernelDiffusion(PATH).fit().plot(fit)
+    states, drift = figure.axes[0].lines[1].get_data()
+    volatility = figure.axes[1].lines[1].get_ydata()
+    np.testing.assert_allclose(drift, fit.drift(states) * DAY)
+    np.testing.assert_allclose(volatility, fit.volatility(states) * DAY**0.5)
+    pyplot.close(figure)
+
+
+def test_editing_a_summary_leaves_the_results_alone(kernel):
+    kernel.summary().notes.append("mine")
+    assert "mine" not in kernel.summary().notes

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
-from eigenmef.report import plots
+from eigenmef.report import panels, plots
 
 NOT_MATHTEXT = r"$\nosuch{x$ _1"
 INDEXES = {
@@ -62,7 +62,7 @@ def test_thinning_a_long_series_keeps_its_extremes():
     values = np.random.default_rng(1).standard_t(3, 50_000)
     figure = plots.residual_diagnostics(pd.Series(values), values)
     shown = figure.axes[1].lines[0].get_ydata()
-    assert len(shown) <= plots.MOST_DOTS
+    assert len(shown) <= panels.MOST_DOTS
     np.testing.assert_array_equal(shown[-50:], np.sort(values)[-50:])
 
 
@@ -86,3 +86,16 @@ def test_a_huge_band_does_not_flatten_the_curve():
     curve = pd.DataFrame({"estimate": [1, 2, 2], "lower": 0, "upper": [3, 1e9, np.inf]})
     (axes,) = drawn(plots.kernel_curves({"Density": curve}, 0.95, "x"))
     assert 2 < axes.get_ylim()[1] < 10
+
+
+@pytest.mark.parametrize("bounded", [0, 2])
+def test_an_unbounded_band_fills_the_panel(bounded):
+    reach = np.where(np.arange(4) < bounded, 1, np.inf)
+    estimate = np.array([1.0, 2, 50, np.nan])
+    ends = {"lower": 1.5 - reach, "upper": 1.5 + reach}
+    curve = pd.DataFrame({"estimate": estimate, **ends})
+    (axes,) = drawn(plots.kernel_curves({"Drift": curve}, 0.95, "x"))
+    (outline,) = axes.collections[0].get_paths()
+    x, y = outline.vertices.T
+    assert set(y[x == 3]) == set(axes.get_ylim())
+    assert (axes.get_ylim()[1] < 5) == bool(bounded)
