@@ -20,18 +20,11 @@ from eigenmef.hypothesis.breaks_scan import (
     slice_edges,
     split_gains,
 )
-from eigenmef.hypothesis.sensitivity import (
-    MEAN_SIZE,
-    Sensitivity,
-    UnitScale,
-    bounded_powers,
-    capped,
-    check_finite,
-)
+from eigenmef.hypothesis.sensitivity import MEAN_SIZE, Sensitivity, capped, check_finite
 from eigenmef.hypothesis.specification_regression import whitener
-from eigenmef.hypothesis.standardized import SMALLEST_PVALUE
 from eigenmef.hypothesis.surrogates import Persistence, scores_on
-from eigenmef.hypothesis.verdicts import Component
+from eigenmef.hypothesis.unit_scale import UnitScale, bounded_powers
+from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE, Component
 
 _STAND_INS = 1000
 # What endless steps add to the mean root of the drift's statistic, over the stand-ins'

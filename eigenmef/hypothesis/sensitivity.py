@@ -1,13 +1,13 @@
-"""How a fit's shocks answer to its parameters, and functions of the state to test."""
+"""How a fit's shocks answer to its parameters."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from eigenmef._types import FloatArray, Floats
+from eigenmef._types import FloatArray
 from eigenmef.estimation.innovations import choose_innovations
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.exceptions import DataError, ModelError
@@ -16,7 +16,6 @@ from eigenmef.exceptions import DataError, ModelError
 MEAN_SIZE = float(np.sqrt(2 / np.pi))
 #: Shocks count up to this many typical deviations, so that none carries a regression.
 CAP = 5.0
-_KNOTS = 65
 
 
 def checked_fit(fit: object, fewest: int, purpose: str) -> EigenMEFResults:
@@ -80,41 +79,3 @@ class Sensitivity:
             (residuals[0] - residuals[1:]) * per_deviation,
             np.log(variances[1:] / variances[0]) / 2,
         )
-
-
-@dataclass(frozen=True, eq=False)
-class UnitScale:
-    """Lamperti's coordinate, in which the noise has variance 1 over the whole span."""
-
-    knots: FloatArray
-    values: FloatArray
-    centre: float
-    spread: float
-
-    @classmethod
-    def of(cls, fit: EigenMEFResults) -> UnitScale:
-        sample = fit.sample
-        probes = np.sort(sample.start[:: sample.nobs // 4096 + 1])
-        inner = probes[np.linspace(0, len(probes) - 1, _KNOTS).astype(int)]
-        knots = np.unique([sample.values.min(), *inner, sample.values.max()])
-        widths = np.diff(knots)
-        noise = fit.volatility(knots[:-1] + widths / 2) * np.sqrt(sample.span)
-        values = np.append(0, np.cumsum(widths / noise))
-        levels = np.interp(probes, knots, values)
-        spread = max(float(levels.std()), 1e-3 * values[-1])
-        return cls(knots, values, float(levels.mean()), spread)
-
-    def __call__(self, states: Floats) -> Floats:
-        return np.interp(states, self.knots, self.values) - self.centre
-
-    def powers(self, states: FloatArray, degree: int) -> FloatArray:
-        return bounded_powers(self(states) / self.spread, degree)
-
-
-def bounded_powers(standardized: FloatArray, degree: int) -> FloatArray:
-    """Powers from 0 of the state, squeezed so that no far value has much leverage."""
-    powers = np.ones((degree + 1, *standardized.shape), standardized.dtype)
-    squeezed = np.tanh(standardized / 3)
-    for row in range(degree):
-        np.multiply(powers[row], squeezed, out=powers[row + 1])
-    return powers

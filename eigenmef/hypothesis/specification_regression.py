@@ -17,13 +17,8 @@ from scipy.special import chdtrc
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray
 from eigenmef.estimation.results import EigenMEFResults
-from eigenmef.hypothesis.sensitivity import (
-    MEAN_SIZE,
-    Sensitivity,
-    UnitScale,
-    capped,
-    check_finite,
-)
+from eigenmef.hypothesis.sensitivity import MEAN_SIZE, Sensitivity, capped, check_finite
+from eigenmef.hypothesis.unit_scale import UnitScale
 
 # A function of the state is tested unless the parameters explain this share of it.
 _ABSORBED = 0.5

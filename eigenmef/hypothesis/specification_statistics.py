@@ -11,7 +11,6 @@ from scipy.special import chdtrc, fdtrc
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.exceptions import DataError
-from eigenmef.hypothesis.sensitivity import bounded_powers
 from eigenmef.hypothesis.specification_regression import (
     Regression,
     Regressors,
@@ -20,9 +19,9 @@ from eigenmef.hypothesis.specification_regression import (
 )
 from eigenmef.hypothesis.specification_scores import fitted_scores, rounding_shares
 from eigenmef.hypothesis.specification_shape import Shape
-from eigenmef.hypothesis.standardized import SMALLEST_PVALUE
 from eigenmef.hypothesis.surrogates import Persistence, scores_on
-from eigenmef.hypothesis.verdicts import Component, smallest_of
+from eigenmef.hypothesis.unit_scale import bounded_powers
+from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE, Component, smallest_of
 
 COMPONENTS = ("drift", "volatility", "shape", "serial dependence")
 _STAND_INS, _STAND_IN_STEPS = 1000, 50

@@ -13,7 +13,7 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray
-from eigenmef.hypothesis.sensitivity import UnitScale
+from eigenmef.hypothesis.unit_scale import UnitScale
 from eigenmef.sample import Sample
 
 # Past these the path is all trend, and the law no longer changes.

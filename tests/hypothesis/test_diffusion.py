@@ -212,3 +212,25 @@ def test_rounding_near_zero_is_not_a_jump(read_series):
     results = run(read_series("DTB3.csv")["2009":"2015"])
     assert results.pvalue > 0.05
     assert "Seeded noise" in words(results)
+
+
+@pytest.mark.parametrize("method", ["standardized", "kanaya"])
+def test_editing_a_table_leaves_the_results_alone(method, broken):
+    results = run(broken, method=method)
+    for name in ("jumps", "components", "bandwidth_diagnostics", "dropped"):
+        table = getattr(results, name)
+        table["mine"] = 1
+        assert "mine" not in getattr(results, name)
+    results.critical_values.clear()
+    assert len(results.critical_values) == 3
+
+
+def test_the_papers_method_survives_or_refuses_huge_moves(smooth):
+    # The test functions vanish at 1e40, so what the path does there cannot matter.
+    far = 1e40 * (2 + smooth.to_numpy()[:200])
+    path = np.concatenate([smooth, [np.nan], far])
+    near = run(smooth.to_numpy(), bandwidth=0.01, method="kanaya")
+    whole = run(path, bandwidth=0.01, method="kanaya")
+    assert whole.pvalue == pytest.approx(near.pvalue, abs=0.02)
+    with pytest.raises(DataError, match="overflows.*rescale"):
+        run(np.append(smooth, far), method="kanaya")
