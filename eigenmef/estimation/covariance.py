@@ -13,6 +13,7 @@ from eigenmef._types import BoolArray, FloatArray, Floats
 from eigenmef.estimation.dependence import (
     NoiseShape,
     autocovariances,
+    autoregression_order,
     is_correlated,
     is_serially_correlated,
     kernel_sum,
@@ -108,7 +109,7 @@ def sandwich(
         return Sandwich(robust, meat, cov_type, 0, calibration)
 
     lags = cov_kwds.get("maxlags", usual_lags(size))
-    order = min(lags, usual_lags(size), size // 8)
+    order = autoregression_order(lags, size)
     serial = autocovariances(root.shocks, order) if order and meat.any() else None
     long_run = long_run_from(serial) if is_default and serial is not None else 1.0
     meat = hac_meat(meat, kernel_sum(scores_of, size, lags), long_run, in_noise)

@@ -46,6 +46,11 @@ def usual_lags(size: int) -> int:
     return int(4 * (size / 100) ** (2 / 9))
 
 
+def autoregression_order(lags: int, size: int) -> int:
+    """How many of ``lags`` the long-run ratio may use."""
+    return min(lags, usual_lags(size), size // 8)
+
+
 def autocovariances(shocks: FloatArray, lags: int) -> FloatArray:
     """The sums of products at lags 0 to ``lags``."""
     size = len(shocks)
@@ -128,7 +133,7 @@ def batch_starts(size: int) -> IntArray:
 
 
 def noise_inflation(
-    mean: Floats, spread: Floats, batches: FloatArray, size: int, dof: float
+    mean: Floats, spread: Floats, batches: FloatArray, size: Floats, dof: Floats
 ) -> tuple[Floats, Floats]:
     """`NoiseShape`'s inflation and degrees of freedom.
 
@@ -142,7 +147,7 @@ def noise_inflation(
         return floor, math.inf
     between = np.vecdot(batches, batches)
     ratio = between / spread * count / (count - 1)
-    clusters = ratio > 1 + _CLUSTERING_THRESHOLD * math.sqrt(2 / count - 2 / size)
+    clusters = ratio > 1 + _CLUSTERING_THRESHOLD * np.sqrt(2 / count - 2 / size)
     if not np.count_nonzero(clusters):
         return floor, math.inf
     # Volatility may outlast a batch. The slope is corrected for its usual bias.

@@ -69,6 +69,8 @@ class FittedLine:
     ----------
     moves : ndarray
         How the pair moves when a parameter moves a little; a row a parameter.
+    seen : float
+        The share of the series' variance that came outside holes.
     own_share : float
         The share of the rate's bias that remains when part of the path is in holes,
         or part of the error comes from a few transitions.
@@ -87,7 +89,8 @@ class FittedLine:
         rows = [fit.free.index(index) for index in indices]
         slopes = self.moves / self._offsets[:, None]
         self.covariance = slopes.T @ calibration.covariance[rows][:, rows] @ slopes
-        self.own_share = self._share_despite_holes()
+        self.seen = self._share_outside_holes()
+        self.own_share = math.sqrt(self.seen)
         if len(indices) == 2 and is_concentrated(fit.problem, calibration.leverage):
             self._allow_for_concentration()
 
@@ -117,12 +120,12 @@ class FittedLine:
         sample, value = self.fit.sample, self.line.coordinate.value
         return value(sample.start), value(sample.end)
 
-    def _share_despite_holes(self) -> float:
+    def _share_outside_holes(self) -> float:
         sample = self.fit.sample
         if not sample.left_out:
             return 1.0
         used, every = sample.end - sample.start, np.diff(sample.values)
-        return math.sqrt(used @ used / (every @ every))
+        return float(used @ used / (every @ every))
 
     def _allow_for_concentration(self) -> None:
         found = concentrated_covariance(

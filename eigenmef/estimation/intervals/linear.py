@@ -80,6 +80,7 @@ class LinearDrift:
             has_level=has_level,
             trusts_eps=self._trusts_eps,
             own_share=fitted.own_share,
+            seen=fitted.seen,
         )
         ends = 0.0
         if self.serial.long_run != 1:

@@ -41,6 +41,8 @@ class Autoregression(NamedTuple):
         Whether the errors come from a given ``eps``, and so depend on the pull.
     own_share : float
         The share of the tabulated departure from the textbook law that applies.
+    seen : float
+        The share of the series' variance that came outside holes.
     """
 
     nobs: int
@@ -52,6 +54,7 @@ class Autoregression(NamedTuple):
     has_level: bool
     trusts_eps: bool
     own_share: float = 1.0
+    seen: float = 1.0
 
 
 def step_variance(pull: Floats) -> Floats:
@@ -99,6 +102,10 @@ def _scores(fit: Autoregression, pulls: FloatArray) -> FloatArray:
     departures = law.rate_quantiles(
         fit.nobs, pace, travel, has_level=fit.has_level, dof=fit.dof
     )
+    if fit.seen < 1:
+        # What moved unseen is not conditioned on, so the law keeps its usual spread.
+        median = departures[:, len(law.LEVELS) // 2, None]
+        departures = median + fit.seen**4 * (departures - median)
     quantiles = law.LEVELS + fit.own_share * departures
     return scores_within(student_to_normal(t, fit.dof), quantiles, law.LEVELS)
 
