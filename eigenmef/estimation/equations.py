@@ -32,6 +32,7 @@ class System:
     model_variance: FloatArray
     design: FloatArray
     noise_information: FloatArray
+    residual_squares: float
 
 
 def linearize(problem: Problem, innovations: Innovations, point: FloatArray) -> System:
@@ -41,11 +42,13 @@ def linearize(problem: Problem, innovations: Innovations, point: FloatArray) -> 
     differences = innovations.at(points)
     jacobian, model_variance, noise_information = np.zeros((3, count, count))
     scores, standardized = np.empty((count, size)), np.empty(size)
-    design = np.empty((sum(problem.in_drift), size))
+    design, squares = np.empty((sum(problem.in_drift), size)), 0.0
 
     for rows in blocks(size, 2**13):
         x, y, steps = problem.transitions(rows)
-        shocks = Shocks.from_differences(*differences(x, y, steps), offsets)
+        residuals, cumulants = differences(x, y, steps)
+        squares += residuals[0] @ residuals[0]
+        shocks = Shocks.from_differences(residuals, cumulants, offsets)
         sigma, d_drift, d_noise = gradients(problem, x, points, offsets)
         if problem.weights == "uchida":
             scale = shocks.deviation / sigma**2
@@ -68,7 +71,13 @@ def linearize(problem: Problem, innovations: Innovations, point: FloatArray) -> 
         design[:, rows] = d_drift[problem.in_drift] * (np.sqrt(steps) / sigma / eps)
         noise_information += 2 * d_noise @ d_noise.T
     return System(
-        jacobian, scores, standardized, model_variance, design, noise_information
+        jacobian,
+        scores,
+        standardized,
+        model_variance,
+        design,
+        noise_information,
+        squares,
     )
 
 

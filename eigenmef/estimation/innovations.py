@@ -11,19 +11,27 @@ from eigenmef.estimation.problem import Problem
 from eigenmef.models import Model
 from eigenmef.models.coordinates import COORDINATES, IDENTITY, Coordinate
 from eigenmef.models.grid import Cumulants, Grid, count_substeps, place_nodes
+from eigenmef.models.grid_errors import Solution, cell_errors
 
 #: Maps (start, end, steps) to the differences, shaped (points, transitions), and
 #: their cumulants from the second on, shaped (points, orders, transitions).
 Differences = Callable[[FloatArray, FloatArray, Floats], tuple[FloatArray, FloatArray]]
 
-_NODES = 33
+_NODES, _MOST_NODES, _MOST_SUBSTEPS = 33, 257, 2048
+#: The grid's error that is let pass, in standard errors of the estimates.
+_TOLERANCE = 0.25
 
 
 class ExactInnovations:
     """``Z(y) - E Z(y)`` and its variance, from the model's Pearson structure."""
 
+    error = 0.0
+
     def __init__(self, model: Model) -> None:
         self.model, self.coordinate = model, model.coordinate
+
+    def refine(self) -> bool:
+        return False
 
     def at(self, points: FloatArray) -> Differences:
         structures: Floats = [self.model.pearson(point) for point in points]
@@ -38,13 +46,17 @@ class ExactInnovations:
 
 
 class GridInnovations:
-    """The same with conditional expectations from a grid, for any model."""
+    """The same with conditional expectations from a grid, for any model.
+
+    The grid is made fine enough for the first points that it is asked about. After
+    that only `refine` adds nodes, so that a search's wild trials add none.
+    """
 
     def __init__(
         self, problem: Problem, point: FloatArray, coordinate: Coordinate | None
     ) -> None:
-        self.model, sample = problem.model, problem.sample
-        self.order = 2 * problem.order
+        self.model, self.sample = problem.model, problem.sample
+        self.order, sample = 2 * problem.order, problem.sample
         states = place_nodes(
             lambda x: self.model.sigma(x, point),
             min(sample.start.min(), sample.end.min()),
@@ -54,18 +66,57 @@ class GridInnovations:
         self.coordinate = (
             coordinate or linearizing_coordinate(self.model, states, point) or IDENTITY
         )
-        nodes, order = np.unique(self.coordinate.value(states), return_index=True)
-        self.states = states[order]
+        self._uneven = np.ndim(sample.steps) > 0
         # At uneven steps, a cubic in time needs four even slices.
-        substeps = 6 if np.ndim(sample.steps) else 2
-        self.grid = Grid(nodes, float(np.max(sample.steps)), substeps)
+        self._lay_grid(states, substeps=6 if self._uneven else 2)
+        self._latest: Solution | None = None
+        #: The most that the grid moves an estimate, as `refine` last judged it.
+        self.error = np.inf
 
-    def _cumulants(self, points: FloatArray, terminal: FloatArray) -> Cumulants:
+    def _lay_grid(self, states: FloatArray, substeps: int) -> None:
+        nodes, order = np.unique(self.coordinate.value(states), return_index=True)
+        self.states, sample = states[order], self.sample
+        self.grid = Grid(nodes, float(np.max(sample.steps)), substeps)
+        some = self.coordinate.value(sample.start[:: 1 + sample.nobs // 256])
+        cells = np.bincount(nodes[1:-1].searchsorted(some), minlength=len(nodes) - 1)
+        self._visits = np.maximum(cells * (sample.nobs / len(some)), 1)
+
+    def refine(self) -> bool:
+        """Make the grid finer where the latest points need it; whether it changed."""
+        assert self._latest is not None
+        errors = cell_errors(self.grid, self._latest, self._uneven)
+        in_space, in_time = self._visits * np.square(errors)
+        self.error = np.sqrt(in_space.sum() + in_time.sum())
+        states, substeps = self.states, self.grid.substeps
+        if in_time.sum() > _TOLERANCE**2 and substeps < _MOST_SUBSTEPS:
+            self.grid.substeps = 2 * substeps
+            return True
+        if in_space.sum() > _TOLERANCE**2 and len(states) < _MOST_NODES:
+            rough = np.count_nonzero(in_space > _TOLERANCE**2 / len(states))
+            cells = np.argsort(-in_space)[: min(rough, _MOST_NODES - len(states))]
+            middles = (states[cells] + states[cells + 1]) / 2
+            self._lay_grid(np.append(states, middles), substeps)
+        return len(self.states) > len(states)
+
+    def _cumulants(self, points: FloatArray) -> Cumulants:
+        is_first = self._latest is None
+        table = self._solve(points)
+        while is_first and self.refine():
+            table = self._solve(points)
+        return self.grid.interpolant(table)
+
+    def _solve(self, points: FloatArray) -> FloatArray:
         grid, (drift, variance) = self.grid, self._coefficients(points)
         needed = count_substeps(grid.nodes, np.nan_to_num(drift[0]), grid.horizon)
         # The count only grows, so that a search cannot cycle between two of them.
         grid.substeps = max(grid.substeps, needed)
-        return grid.cumulants(drift, variance, terminal, self.order)
+        table = grid.solve(drift, variance, self._terminal(points), self.order)
+        self._latest = Solution(drift[0], variance[0], table[0])
+        return table
+
+    def _terminal(self, points: FloatArray) -> FloatArray:
+        """``phi`` at the nodes."""
+        return self.grid.nodes
 
     def _coefficients(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The drift and variance rate of ``Z`` at the nodes, a row a point."""
@@ -76,7 +127,7 @@ class GridInnovations:
         return self.coordinate.ito(self.states, drift, variance)
 
     def at(self, points: FloatArray) -> Differences:
-        cumulants = self._cumulants(points, self.grid.nodes)
+        cumulants = self._cumulants(points)
 
         def differences(x: FloatArray, y: FloatArray, steps: Floats) -> Floats:
             z = self.coordinate.value(x)
@@ -94,10 +145,12 @@ class EigenpairInnovations(GridInnovations):
         self.pair = pair
         pair.check(self.states, point)
 
+    def _terminal(self, points: FloatArray) -> FloatArray:
+        return np.array([self.pair.function(self.states, point) for point in points])
+
     def at(self, points: FloatArray) -> Differences:
         phi, rates = self.pair.function, [self.pair.rate(point) for point in points]
-        terminal = np.array([phi(self.states, point) for point in points])
-        cumulants = self._cumulants(points, terminal)
+        cumulants = self._cumulants(points)
 
         def differences(x: FloatArray, y: FloatArray, steps: Floats) -> Floats:
             residuals = [

@@ -13,9 +13,12 @@ from eigenmef.estimation.innovations import (
     ExactInnovations,
     GridInnovations,
     Innovations,
+    choose_innovations,
 )
 from eigenmef.estimation.problem import Problem
 from eigenmef.models.coordinates import IDENTITY
+from eigenmef.models.scheme import Scheme
+from eigenmef.models.substeps import undefined
 
 
 class Residuals(NamedTuple):
@@ -26,17 +29,32 @@ class Residuals(NamedTuple):
 
 
 def state_residuals(problem: Problem, point: FloatArray) -> Residuals:
-    model, sample = problem.model, problem.sample
-    raw, standardized = np.empty((2, sample.nobs))
+    # Optimal weights never use a user's eigenfunction, which has no inverse.
+    problem = replace(problem, weights="optimal", order=1)
+    model = problem.model
     with np.errstate(all="ignore"):
-        innovations: Innovations
         if model.coordinate is IDENTITY and model.pearson(point) is not None:
-            innovations = ExactInnovations(model)
-        else:
-            innovations = GridInnovations(replace(problem, order=1), point, IDENTITY)
-        differences = innovations.at(point[None])
-        for rows in blocks(sample.nobs):
-            residuals, cumulants = differences(*problem.transitions(rows))
-            raw[rows] = residuals[0]
-            standardized[rows] = residuals[0] / np.sqrt(cumulants[0, 0])
+            return _residuals(problem, ExactInnovations(model), point)
+        if error := undefined(Scheme(model, point), problem.sample.values):
+            raise error
+        grid = GridInnovations(problem, point, IDENTITY)
+        residuals = _residuals(problem, grid, point)
+        if grid.error < 1 and np.isfinite(residuals.standardized).all():
+            return residuals
+        # The noise is too small for the grid, so the eigenfunction is straight over
+        # a step's spread; or the model explodes, and the state itself has no mean.
+        return _residuals(problem, choose_innovations(problem, point), point)
+
+
+def _residuals(
+    problem: Problem, innovations: Innovations, point: FloatArray
+) -> Residuals:
+    raw, standardized = np.empty((2, problem.sample.nobs))
+    differences = innovations.at(point[None])
+    for rows in blocks(len(raw)):
+        x, y, steps = problem.transitions(rows)
+        residuals, cumulants = differences(x, y, steps)
+        slope = innovations.coordinate.slope(y)
+        raw[rows] = residuals[0] / slope
+        standardized[rows] = residuals[0] / np.sqrt(cumulants[0, 0]) * np.sign(slope)
     return Residuals(raw, standardized)

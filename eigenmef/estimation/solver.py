@@ -23,6 +23,10 @@ from eigenmef.exceptions import EstimationError
 _MOST_PASSES = 80
 # Lengths of steps are in standard errors.
 _TOLERANCE, _ROUNDING_TOLERANCE = 1e-4, 1e-2
+# Where a kink moves with a parameter, the equations jump across zero at an observation.
+_JUMP_TOLERANCE = 0.1
+# A bound in standard errors, of which an estimate takes up a small part.
+_MOST_GRID_ERROR = 2
 _MOST_LOG_NOISE_CHANGE = 0.7
 
 
@@ -32,6 +36,14 @@ class Step(NamedTuple):
     origin: FloatArray
     change: FloatArray
     length: float
+    residual_squares: float
+
+    def improves_on(self, other: Step) -> bool:
+        # Steps lengthen on the way to a root where a steep drift's effect saturates.
+        return (
+            self.length < other.length
+            or self.residual_squares < other.residual_squares / 2
+        )
 
 
 def solve(problem: Problem, start: Mapping[str, float]) -> Root:
@@ -42,23 +54,33 @@ def solve(problem: Problem, start: Mapping[str, float]) -> Root:
 
 
 def scoring_root(problem: Problem, point: FloatArray) -> Root:
+    """Search, and search on from the root for as long as the grid gets finer there."""
+    innovations = choose_innovations(problem, point)
+    while True:
+        system, point = _search(problem, innovations, point)
+        if not innovations.refine():
+            return _root(problem, innovations, system, point)
+        del system
+
+
+def _search(
+    problem: Problem, innovations: Innovations, first: FloatArray
+) -> tuple[System, FloatArray]:
     """Newton's method with the weights renewed at each pass.
 
-    One step that does not shorten is let through. That is how ``kappa * (mu - x)``
+    One step that does not improve is let through. That is how ``kappa * (mu - x)``
     crosses ``kappa = 0``, where ``mu`` passes through infinity and a line search
     would stall. A second such step goes back to the best point, and halves.
     """
-    innovations = choose_innovations(problem, point)
-    first = point
-    best, strikes, damping = None, 0, 1.0
+    point, best, strikes, damping = first, None, 0, 1.0
     for _ in range(_MOST_PASSES):
         system = linearize(problem, innovations, point)
         step = _scoring_step(problem, system, point, at_start=best is None)
         if step is not None:
-            stalled = best is not None and best.length <= step.length
+            stalled = best is not None and not step.improves_on(best)
             tolerance = _ROUNDING_TOLERANCE if stalled else _TOLERANCE
-            if step.length < tolerance and _is_balanced(system):
-                return _root(problem, innovations, system, _advance(problem, step))
+            if step.length < tolerance and _is_balanced(system, _ROUNDING_TOLERANCE):
+                return system, _advance(problem, step)
             if stalled and step.length < np.inf:
                 strikes += 1
             else:
@@ -69,6 +91,10 @@ def scoring_root(problem: Problem, point: FloatArray) -> Root:
         if step is None or damping < 1e-3:
             break
         point = _advance(problem, step, damping)
+    if best is not None and best.length < _JUMP_TOLERANCE:
+        system = linearize(problem, innovations, best.origin)
+        if _is_balanced(system, _JUMP_TOLERANCE):
+            return system, best.origin
     raise _failure(problem, first, point if best is None else best.origin)
 
 
@@ -89,11 +115,11 @@ def one_step_root(problem: Problem, point: FloatArray) -> Root:
         return _root(problem, innovations, system, point)
 
 
-def _is_balanced(system: System) -> bool:
+def _is_balanced(system: System, tolerance: float) -> bool:
     """Whether ``M`` is zero; a step is also short where the errors have blown up."""
     scores = system.scores
     sizes = np.einsum("pn,pn->p", scores, scores) + system.model_variance.diagonal()
-    return bool(np.all(scores.sum(axis=1) ** 2 <= _ROUNDING_TOLERANCE**2 * sizes))
+    return bool(np.all(scores.sum(axis=1) ** 2 <= tolerance**2 * sizes))
 
 
 def _scoring_step(
@@ -124,7 +150,7 @@ def _scoring_step(
     if noise_change > _MOST_LOG_NOISE_CHANGE:
         change[problem.in_noise] *= _MOST_LOG_NOISE_CHANGE / noise_change
         length = np.inf
-    return Step(point, change, length)
+    return Step(point, change, length, system.residual_squares)
 
 
 def _collinear(problem: Problem, information: FloatArray) -> list[str]:
@@ -152,6 +178,13 @@ def _root(
 ) -> Root:
     if isinstance(innovations, EigenpairInnovations):
         innovations.pair.check(innovations.states, point)
+    if innovations.error > _MOST_GRID_ERROR:
+        raise EstimationError(
+            f"{problem.model.name}'s conditional mean and variance cannot be computed "
+            "as finely as this data needs: the functions vary too much over its range, "
+            "or its steps are too uneven. Leave out outliers and the longest steps, or "
+            "fit a narrower stretch of the series."
+        )
     design = system.design
     design /= np.linalg.norm(design, axis=1, keepdims=True)
     hat = np.linalg.pinv(design @ design.T, hermitian=True)
@@ -177,8 +210,11 @@ def _failure(problem: Problem, first: FloatArray, last: FloatArray) -> Estimatio
     if np.max(noise) < 1e-7 * np.max(np.abs(y - x)):
         return noiseless()
     travel = np.abs(last - first) / np.minimum(np.abs(first), np.abs(last))
-    travel = np.nan_to_num(travel)[list(problem.free)]
-    restless = np.array(problem.free_names)[travel >= travel.max() / 10].tolist()
+    # eps only follows the others, so it is blamed only when nothing else is free.
+    blamed = [k for k in problem.free if k < len(last) - 1] or list(problem.free)
+    travel = np.nan_to_num(travel)[blamed]
+    names = np.array(problem.model.point_names)[blamed]
+    restless = names[travel >= min(travel.max() / 10, 1)].tolist()
     return unidentified(
         restless,
         f"the search for a root of {problem.model.name}'s estimating equations did "

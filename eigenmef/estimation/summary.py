@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from eigenmef.estimation.covariance import is_serially_correlated
+from eigenmef.estimation.dependence import is_serially_correlated
 from eigenmef.estimation.fitting import is_contradicted, mismatch_note
 from eigenmef.models.density import density_method
 from eigenmef.report import Summary, Table
@@ -79,9 +79,9 @@ def _verdict(fit: EigenMEFResults, reversion: pd.DataFrame, alpha: float) -> str
         if rate <= 0
         else "Mean reversion is not established"
     )
-    at_least = f", the half-life is at least {shortest:.3g} {unit}" * bool(
-        shortest < np.inf
-    )
+    at_least = ""
+    if shortest < np.inf:
+        at_least = f", the half-life is at least {shortest:.3g} {unit}"
     return (
         f"{found}: at {level} confidence the rate of reversion may be zero or less"
         f"{at_least}, and the long-run mean is not identified."

@@ -16,7 +16,11 @@ from eigenmef._types import FloatArray, Floats
 from eigenmef.models.gaussian_law import normal_log_density
 from eigenmef.models.lamperti import Lamperti
 from eigenmef.models.scheme import WEIGHTS, Scheme, Step
-from eigenmef.models.substeps import substeps_by_state
+from eigenmef.models.substeps import substeps_by_state, undefined
+
+#: The move, in standard deviations, from which the scheme's error in it can show.
+_STEEP = 100
+_MOST_FLOW_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class ApproximateLaw:
         states = np.vstack([start, scheme.outcomes(start, step)])
         # A fitted point may explode, or leave its volatility's domain, within a step.
         failed = ~(np.abs(states) < 1e100).all(axis=0)
+        if failed.any() and (error := undefined(scheme, start[failed])):
+            raise error
         states[:, failed] = start[failed]
         lamperti = Lamperti(scheme.model, scheme.point, states)
         values = lamperti.value(states[1:])
@@ -67,8 +73,39 @@ class ApproximateLaw:
         for count in np.flatnonzero(np.bincount(counts)).tolist():
             rows = counts == count
             times = time[rows] if np.ndim(time) else time
-            fields[:, rows] = self.scheme.compose(start[rows], times, count)
+            fields[:, rows] = _compose(self.scheme, start[rows], times, count)
         return Step(*fields)
+
+
+def _compose(scheme: Scheme, x: FloatArray, time: Floats, count: int) -> Step:
+    """``count`` sub-steps, less their error on the noiseless path where that shows."""
+    step = scheme.compose(x, time, count)
+    steep = step.move**2 > _STEEP**2 * step.variance
+    if steep.any():
+        x, time = x[steep], time[steep] if np.ndim(time) else time
+        noiseless = Scheme(scheme.model, np.append(scheme.point[:-1], 0))
+        error = noiseless.compose(x, time, count).move - _flow(noiseless, x, time)
+        step.move[steep] -= np.where(np.isfinite(error), error, 0)
+    return step
+
+
+def _flow(scheme: Scheme, x: FloatArray, time: Floats) -> FloatArray:
+    """The move along the noiseless path, or NaN if it is too stiff or rough."""
+    from scipy.integrate import DOP853
+
+    solver = DOP853(
+        lambda _, move: time * scheme.coefficients(x + move)[0],
+        0,
+        np.zeros_like(x),
+        1,
+        rtol=1e-13,
+        atol=1e-15 * np.abs(x) + 1e-150,
+        first_step=0.1,
+    )
+    for _ in range(_MOST_FLOW_STEPS):
+        if solver.status == "running":
+            solver.step()
+    return solver.y if solver.status == "finished" else np.full_like(x, np.nan)
 
 
 def _cuts(lamperti: Lamperti, mean: FloatArray, sd: FloatArray) -> list[FloatArray]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
-from eigenmef.models.base import Model, argument_names
+from eigenmef.models.base import Model
+from eigenmef.models.user_functions import StateFunction, by_position
 
 UserFunction = Callable[..., Any]
 
@@ -50,8 +51,8 @@ class Diffusion(Model):
         eigenvalue: UserFunction | None = None,
     ) -> None:
         self.support = _checked_support(support)
-        self._drift = _Elementwise("drift", drift)
-        self._volatility = _Elementwise(
+        self._drift = StateFunction("drift", drift)
+        self._volatility = StateFunction(
             "volatility", _one if volatility is None else volatility
         )
         self.drift_names = self._drift.names
@@ -86,11 +87,12 @@ class UserEigenpair:
         if function is None or value is None:
             raise ModelError("Give both eigenfunction and eigenvalue, or neither.")
         self._model = model
-        self._function = _Elementwise("eigenfunction", function)
-        rate = value if callable(value) else lambda: value
-        self._rate_names = argument_names(rate)
-        self._rate = _Elementwise("eigenvalue", lambda _, *theta: rate(*theta))
-        used = self._function.names + self._rate_names
+        self._function = StateFunction("eigenfunction", function)
+        names, rate = by_position(
+            "eigenvalue", value if callable(value) else lambda: value
+        )
+        self._rate = StateFunction("eigenvalue", lambda _, *theta: rate(*theta), names)
+        used = self._function.names + self._rate.names
         if unknown := [name for name in used if name not in model.point_names]:
             raise ModelError(
                 f"The eigenpair takes {unknown}, but may only take "
@@ -102,7 +104,7 @@ class UserEigenpair:
         return np.broadcast_to(values, np.shape(x))
 
     def rate(self, point: Floats) -> float:
-        return float(self._rate(0.0, *self._model.pick(self._rate_names, point)))
+        return float(self._rate(0.0, *self._model.pick(self._rate.names, point)))
 
     def slope(self, x: FloatArray, point: FloatArray, step: Floats) -> FloatArray:
         return (self.function(x + step, point) - self.function(x - step, point)) / (
@@ -135,88 +137,6 @@ class UserEigenpair:
                 f"error is {error:.2g} at {at}. Correct it, or leave out "
                 "eigenfunction and eigenvalue, which are not needed."
             )
-
-
-class _Elementwise:
-    """A user's function of the state, made to take arrays and to pickle."""
-
-    def __init__(self, role: str, function: UserFunction) -> None:
-        if not callable(function):
-            raise ModelError(f"{role} must be a function of x, got {function!r}.")
-        self.role, self.function = role, function
-        names = argument_names(function)
-        if not names:
-            raise ModelError(
-                f"{role} must take the state first and then each parameter by name, "
-                "as in lambda x, a, b: a - b * x."
-            )
-        self.names = names[1:]
-        self._takes_arrays: bool | None = None
-
-    @property
-    def call(self) -> str:
-        return f"{self.role}({', '.join(('X', *self.names))})"
-
-    def __call__(self, x: Floats, *theta: Floats) -> Floats:
-        x = np.asarray(x, dtype=float).view()
-        x.flags.writeable = False
-        if self._takes_arrays is None and x.size > 1 and np.ptp(x) > 0:
-            self._takes_arrays = self._agrees_on_arrays(x, theta)
-        if self._takes_arrays:
-            return self._value(x, *theta)
-        return np.vectorize(self._scalar, otypes=[float])(x, *theta)
-
-    def _agrees_on_arrays(self, x: FloatArray, theta: tuple[Floats, ...]) -> bool:
-        # Generic parameters, since a zero may hide a term that is not elementwise.
-        values = [np.float64(0.7 + j / 16) for j in range(len(theta))]
-        probe = np.linspace(x.min(), x.max(), 3)
-        with np.errstate(all="ignore"):
-            each = [self._scalar(state, *values) for state in probe]
-            probe.flags.writeable = False
-            try:
-                together = np.broadcast_to(self.function(probe, *values), 3)
-                return np.allclose(together, each, rtol=1e-9, atol=0, equal_nan=True)
-            except (TypeError, ValueError, ArithmeticError):
-                return False
-
-    def _scalar(self, *arguments: float) -> float:
-        value = self._value(*map(np.float64, arguments))
-        if value.size != 1:
-            raise ModelError(f"{self.role} must return one number for one state.")
-        return value.item()
-
-    def _value(self, *arguments: Floats) -> FloatArray:
-        try:
-            value = self.function(*arguments)
-        except (ValueError, ArithmeticError):
-            # The math module raises where numpy gives NaN.
-            return np.array(math.nan)
-        except Exception as error:
-            raise ModelError(f"{self.call} raised {error!r}.") from error
-        if np.asarray(value).dtype.kind not in "fiub":
-            raise ModelError(f"{self.role} must return real numbers, got {value!r}.")
-        return np.asarray(value, dtype=float)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.role, _by_value(self.role, self.function))
-
-
-def _by_value(role: str, function: UserFunction) -> bytes:
-    import cloudpickle
-
-    try:
-        return cloudpickle.dumps(function)
-    except TypeError as error:
-        raise ModelError(
-            f"The model cannot be pickled: its {role} refers to an object that "
-            f"cannot ({error})."
-        ) from error
-
-
-def _restore(role: str, pickled: bytes) -> _Elementwise:
-    import pickle
-
-    return _Elementwise(role, pickle.loads(pickled))
 
 
 def _one(x: Floats) -> float:

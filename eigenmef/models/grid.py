@@ -12,7 +12,6 @@ of raw moments, so a small noise loses no digits.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from math import ceil, comb
 
 import numpy as np
@@ -45,16 +44,19 @@ def count_substeps(nodes: FloatArray, drift: FloatArray, horizon: float) -> int:
     return 2 * ceil(min(max(6 * stiffness, 1), _MAX_SUBSTEPS / 2))
 
 
-@cache
-def _convolution_weights(substeps: int) -> FloatArray:
-    """Simpson weights of (lag, source time) in the integral up to each time."""
-    from scipy.integrate import simpson
-
-    weights = np.zeros((substeps + 1,) * 3)
-    for stop in range(1, substeps + 1):
-        source = np.arange(stop + 1)
-        weights[stop, stop - source, source] = simpson(np.eye(stop + 1))
-    return weights.reshape(substeps + 1, -1)
+def _accumulate(source: FloatArray, carry: FloatArray, odd_times: bool) -> FloatArray:
+    """Simpson's integral up to each time of ``source``, carried forward to it."""
+    once = source[:-1] @ carry
+    twice = once[:-1] @ carry
+    total = np.zeros_like(source)
+    total[2::2] = (twice[::2] + 4 * once[1::2] + source[2::2]) / 3
+    for j in range(2, len(source) - 1, 2):
+        total[j + 2] += total[j] @ carry @ carry
+    if odd_times:
+        total[1] = (once[0] + source[1]) / 2
+        last_slice = (8 * once[2::2] + 5 * source[3::2] - twice[1::2]) / 12
+        total[3::2] = total[2:-1:2] @ carry + last_slice
+    return total
 
 
 class Grid:
@@ -82,34 +84,47 @@ class Grid:
         ``drift``, ``variance`` and ``terminal`` (which is ``f``) hold a row of
         values at the nodes for each parameter point.
         """
-        table = self._solve(drift, variance, terminal, order)
+        return self.interpolant(self.solve(drift, variance, terminal, order))
+
+    def interpolant(self, table: FloatArray) -> Cumulants:
         return lambda states, steps: self._interpolate(table, states, steps)
 
-    def _solve(
+    def solve(
         self, drift: FloatArray, variance: FloatArray, terminal: FloatArray, order: int
     ) -> FloatArray:
-        """Cumulants shaped (points, order, times, nodes)."""
-        points, size = drift.shape
-        slice_length = self.horizon / self.substeps
-        powers = np.empty((points, self.substeps + 1, size, size))
-        powers[:, 0] = np.eye(size)
-        powers[:, 1] = expm(slice_length * self.generator(drift, variance))
-        for j in range(1, self.substeps):
-            np.matmul(powers[:, j], powers[:, 1], out=powers[:, j + 1])
+        """`cumulants` as a table, shaped (points, order, times, nodes).
 
-        centred = (terminal - terminal[..., size // 2, None])[..., None, :]
-        mean = (powers @ centred[..., None])[..., 0]
-        cumulants, slopes = [mean - centred], [mean @ self._slope.T]
-        weights = slice_length * _convolution_weights(self.substeps)
+        The last cumulant is filled in at even times only.
+        """
+        length = self.horizon / self.substeps
+        carry = expm(length * self.generator(drift, variance)).swapaxes(-1, -2)
+        # Each time holds a row vector for each point.
+        mean = np.empty((self.substeps + 1, len(drift), 1, len(self.nodes)))
+        mean[0] = (terminal - terminal[..., len(self.nodes) // 2, None])[..., None, :]
+        for j in range(self.substeps):
+            np.matmul(mean[j], carry, out=mean[j + 1])
+
+        cumulants, slopes = [mean - mean[0]], [mean @ self._slope.T]
         for r in range(2, order + 1):
             products = sum(
                 comb(r, j) * slopes[j - 1] * slopes[r - j - 1] for j in range(1, r)
             )
-            source = variance[:, None] / 2 * products
-            carried = source[:, None] @ powers.swapaxes(-1, -2)
-            cumulants.append(weights @ carried.reshape(points, -1, size))
+            source = length / 2 * variance[:, None] * products
+            cumulants.append(_accumulate(source, carry, odd_times=r < order))
             slopes.append(cumulants[-1] @ self._slope.T)
-        return np.stack(cumulants, axis=1)
+        return np.array(cumulants)[:, :, :, 0].transpose(2, 0, 1, 3)
+
+    def spline_errors(self, values: FloatArray) -> FloatArray:
+        """About how far splines through ``values`` (..., nodes) are off in each cell.
+
+        The error is ``h**4 / 384`` times the fourth derivative, and a spline's third
+        derivative jumps at a node by ``h`` times that.
+        """
+        jumps = np.abs(np.diff(6 * values @ self._pieces[0].T))
+        # The two cells at each end share one cubic, whose error is ten times larger.
+        jumps[..., [0, -1]] = 10 * jumps[..., [1, -2]]
+        sides = np.concatenate([jumps[..., :1], jumps, jumps[..., -1:]], axis=-1)
+        return (sides[..., :-1] + sides[..., 1:]) * (np.diff(self.nodes) ** 3 / 768)
 
     def _interpolate(
         self, table: FloatArray, states: FloatArray, steps: Floats

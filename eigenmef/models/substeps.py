@@ -64,17 +64,26 @@ def failure(scheme: Scheme, states: FloatArray, time: float) -> ModelError:
     sigma = scheme.coefficients(x)[1]
     reach = 2 * scheme.point[-1] * np.nan_to_num(sigma) * math.sqrt(time)
     for state in np.clip(x + reach * np.array([0, -1, 1]), *scheme.bounds):
-        (drift,), (sigma,) = scheme.coefficients(np.array([state]))
-        if abs(x[0]) < 1e30 and (np.isnan(drift) or not sigma > 0):
-            return ModelError(
-                f"{name} needs a drift that is a number and a positive "
-                f"volatility, but at x = {state:.6g} they are {drift:.6g} and "
-                f"{sigma:.6g}. Correct them, or give a support that leaves x out."
-            )
+        if abs(x[0]) < 1e30 and (error := undefined(scheme, np.array([state]))):
+            return error
     return ModelError(
         f"{name} explodes near x = {x[0]:.6g}, or moves too fast there for "
         f"{MAX_SUBSTEPS} sub-steps in a step of {time:.6g}. Check the signs of "
-        "the parameters, or take a shorter step or horizon."
+        "the parameters and the support, or take a shorter step or horizon."
+    )
+
+
+def undefined(scheme: Scheme, states: FloatArray) -> ModelError | None:
+    """The error for the first state at which the model's functions are unusable."""
+    drift, sigma = scheme.coefficients(states)
+    unusable = np.isnan(drift) | ~(sigma > 0)
+    if not unusable.any():
+        return None
+    k = unusable.argmax()
+    return ModelError(
+        f"{scheme.model.name} needs a drift that is a number and a positive "
+        f"volatility, but at x = {states[k]:.6g} they are {drift[k]:.6g} and "
+        f"{sigma[k]:.6g}. Correct them, or give a support that leaves x out."
     )
 
 

@@ -1,5 +1,7 @@
 """Models typed in as bare functions."""
 
+import dataclasses
+import functools
 import math
 import pickle
 import threading
@@ -9,10 +11,20 @@ import pandas as pd
 import pytest
 from _catalogue import DESIGNS
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from eigenmef import EigenMEF
 from eigenmef.exceptions import EstimationError, ModelError
-from eigenmef.models import CIR, Diffusion, Tan, Vasicek
+from eigenmef.models import (
+    CIR,
+    AitSahalia,
+    Diffusion,
+    DoubleWell,
+    Hyperbolic,
+    Tan,
+    ThreeHalves,
+    Vasicek,
+)
 
 
 def gap(first, second):
@@ -61,7 +73,7 @@ def test_real_series_fit_or_say_what_is_not_identified(request, series, name):
     try:
         fit = EigenMEF(design.model).fit(data)
     except EstimationError as error:
-        assert name in ("PearsonIV", "FisherSnedecor")
+        assert "tail" in design.params
         assert "tail" in str(error) and "not identified" in str(error)
         return
     assert gap(fit, EigenMEF(design.typed).fit(data)) < 0.01
@@ -88,6 +100,38 @@ def test_a_random_walk_has_the_same_root_on_either_side_of_zero(seed):
 def test_functions_that_are_not_vectorised(path, volatility):
     model = Diffusion(lambda x, kappa, mu: float(kappa * (mu - x)), volatility)
     assert gap(EigenMEF(CIR()).fit(path), EigenMEF(model).fit(path)) < 1e-3
+
+
+@dataclasses.dataclass
+class Unhashable:
+    scale: float = 1.0
+
+    def __call__(self, x, kappa, mu):
+        return self.scale * kappa * (mu - x)
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [
+        lambda x, *, kappa, mu: kappa * (mu - x),
+        functools.partial(lambda x, kappa, c, mu: c * kappa * (mu - x), c=1),
+        np.vectorize(lambda x, kappa, mu: kappa * (mu - x)),
+        Unhashable(),
+        Unhashable().__call__,
+    ],
+)
+def test_any_callable_that_names_its_parameters(path, drift):
+    model = pickle.loads(pickle.dumps(Diffusion(drift, np.sqrt)))
+    assert model.param_names == ("kappa", "mu")
+    assert gap(EigenMEF(CIR()).fit(path), EigenMEF(model).fit(path)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("drift", "message"), [(lambda x, *p: -p[0] * x, r"\*p"), (max, "cannot be read")]
+)
+def test_callables_that_do_not_name_them(drift, message):
+    with pytest.raises(ModelError, match=message):
+        Diffusion(drift)
 
 
 def test_a_function_that_writes_to_its_argument_changes_nothing(path):
@@ -180,3 +224,88 @@ def test_a_model_that_cannot_pickle_says_why():
     lock = threading.Lock()
     with pytest.raises(ModelError, match="cannot be pickled.*drift"):
         pickle.dumps(Diffusion(lambda x, a: -a * x * bool(lock)))
+
+
+@pytest.mark.parametrize(("eps", "x0", "spread"), [(0.1, 0.05, 2), (1e-7, 0.2, 0.5)])
+def test_very_uneven_steps_give_the_closed_forms_fit(eps, x0, spread):
+    steps = np.random.default_rng(0).lognormal(-4, spread, 2000)
+    path = CIR().simulate([2, 0.05], eps=eps, x0=x0, nobs=2000, dt=steps, rng=0)
+    exact, typed = (EigenMEF(m).fit(path) for m in (CIR(), DESIGNS["CIR"].typed))
+    assert gap(exact, typed) < 0.1
+    assert_allclose(typed.bse, exact.bse, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "x0", "nobs", "dt"),
+    [
+        (Hyperbolic(), [10, 0, 1e-3], 30, 50, 0.1),
+        (DoubleWell(), [1, 1, 1e-9], 0.05, 50, 0.1),
+        (DoubleWell(), [1, 1, 1e-4], 5, 20, 0.2),
+        (Diffusion(lambda x, a, c: -a * np.sin(x - c)), [1, 1, 1.5], 1, 20_000, 0.25),
+    ],
+)
+def test_a_range_far_wider_than_the_drifts_features(model, truth, x0, nobs, dt):
+    fit = EigenMEF(model).fit(model.simulate(truth, x0=x0, nobs=nobs, dt=dt, rng=0))
+    assert_allclose((fit.params - truth) / fit.bse, 0, atol=3)
+    assert fit.eps == pytest.approx(truth[-1], rel=0.4)
+
+
+def test_a_fit_that_no_grid_resolves_is_refused():
+    path = Hyperbolic().simulate([10, 0, 1e-9], x0=30, nobs=50, dt=0.1, rng=0)
+    with pytest.raises(EstimationError, match="as finely as this data needs"):
+        EigenMEF(Hyperbolic()).fit(path)
+
+
+@pytest.fixture
+def positive_tbill(read_series):
+    rate = read_series("DTB3.csv")
+    return rate[rate > 0]
+
+
+def test_a_pole_beside_the_tbills_zero_years_has_the_simulated_mean(positive_tbill):
+    fit = EigenMEF(AitSahalia()).fit(positive_tbill)
+    for x0 in (0.02, 0.05):
+        ends = fit.simulate(1, x0=x0, paths=10_000, rng=0).iloc[-1]
+        mean = fit.fittedvalues[fit.sample.start == x0].min()
+        assert abs(mean - ends.mean()) < 0.03 * ends.std()
+
+
+def test_residuals_exist_where_the_fitted_state_has_no_mean(positive_tbill):
+    shocks = EigenMEF(ThreeHalves()).fit(positive_tbill).standardized_resid
+    assert shocks.std(skipna=False) == pytest.approx(1, abs=0.01)
+
+
+def test_a_kink_that_moves_with_a_parameter():
+    path = CIR().simulate([1, 0.05, 0.1], x0=0.05, nobs=1500, dt=1 / 52, rng=0)
+    model = Diffusion(
+        lambda x, up, down, mu: np.where(x < mu, up, down) * (mu - x), np.sqrt
+    )
+    fit = EigenMEF(model).fit(path)
+    assert_allclose((fit.params - [1, 1, 0.05, 0.1]) / fit.bse, 0, atol=2)
+
+
+@pytest.mark.parametrize("unit", [0.01, 100])
+def test_an_affine_variance_fits_in_any_unit(tbill, unit):
+    model = Diffusion(lambda x, k, mu: k * (mu - x), lambda x, a, b: np.sqrt(a + b * x))
+    plain, scaled = (EigenMEF(model).fit(tbill * u, 1).params for u in (1, unit))
+    assert_allclose(scaled, plain * [1, unit, unit**2, unit], rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["llf", "resid"])
+def test_applying_to_states_where_the_model_is_undefined(path, name):
+    fit = EigenMEF(Diffusion(lambda x, k, mu: k * (mu - x), np.sqrt)).fit(path)
+    with pytest.raises(ModelError, match="positive volatility, but at x = -"):
+        getattr(fit.apply(path - path.median()), name)
+
+
+@pytest.mark.parametrize("eps", [1e-6, 1e-9])
+def test_likelihood_and_residuals_of_a_steep_transient(eps):
+    path = Tan().simulate([2], eps=eps, x0=1.5, nobs=10, dt=0.1, rng=0)
+    fit = EigenMEF(Tan()).fit(path, eps)
+    # sin X is linear in the noise here, with a known mean and variance.
+    law, z = Tan().pearson(fit.point), np.sin(path.to_numpy())
+    sd = np.sqrt(law.variance(z[:-1], 0.1))
+    shocks = (np.diff(z) - law.mean_change(z[:-1], 0.1)) / sd
+    terms = stats.norm.logpdf(shocks) + np.log(np.cos(path.to_numpy()[1:]) / sd)
+    assert fit.llf == pytest.approx(terms.sum(), abs=0.05)
+    assert_allclose(fit.standardized_resid, shocks, atol=0.2)

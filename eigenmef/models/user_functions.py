@@ -1,0 +1,133 @@
+"""Makes any callable that a user gives take arrays by position, and pickle."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.exceptions import ModelError
+
+
+def by_position(
+    role: str, function: Callable[..., Any]
+) -> tuple[tuple[str, ...], Callable[..., Any]]:
+    """The arguments with no default, and a function that takes them in that order."""
+    if isinstance(function, np.vectorize):
+        # The wrapper hides the names, and rounds every value if the first is an int.
+        function = function.pyfunc
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise ModelError(
+            f"The arguments of {role}, {function!r}, cannot be read. Wrap it in a "
+            "function that names them, as in lambda x: math.log(x)."
+        ) from None
+    required = [a for a in arguments if a.default is a.empty]
+    if starred := [a.name for a in required if a.kind is a.VAR_POSITIONAL]:
+        raise ModelError(
+            f"{role} takes *{starred[0]}, but must name each parameter, as in "
+            "lambda x, a, b: a - b * x."
+        )
+    names = tuple(a.name for a in required if a.kind is not a.VAR_KEYWORD)
+    keywords = [a.name for a in required if a.kind is a.KEYWORD_ONLY]
+    if not keywords:
+        return names, function
+    split = -len(keywords)
+    return names, lambda *values: function(
+        *values[:split], **dict(zip(keywords, values[split:], strict=True))
+    )
+
+
+class StateFunction:
+    """A user's function of the state, made to take arrays and to pickle.
+
+    ``names`` are those of its further arguments, where its signature has none.
+    """
+
+    def __init__(
+        self,
+        role: str,
+        function: Callable[..., Any],
+        names: tuple[str, ...] | None = None,
+    ) -> None:
+        if not callable(function):
+            raise ModelError(f"{role} must be a function of x, got {function!r}.")
+        if names is None:
+            arguments, function = by_position(role, function)
+            if not arguments:
+                raise ModelError(
+                    f"{role} must take the state first and then each parameter by "
+                    "name, as in lambda x, a, b: a - b * x."
+                )
+            names = arguments[1:]
+        self.role, self.function, self.names = role, function, names
+        self._takes_arrays: bool | None = None
+
+    @property
+    def call(self) -> str:
+        return f"{self.role}({', '.join(('X', *self.names))})"
+
+    def __call__(self, x: Floats, *theta: Floats) -> Floats:
+        x = np.asarray(x, dtype=float).view()
+        x.flags.writeable = False
+        if self._takes_arrays is None and x.size > 1 and np.ptp(x) > 0:
+            self._takes_arrays = self._agrees_on_arrays(x, theta)
+        if self._takes_arrays:
+            return self._value(x, *theta)
+        return np.vectorize(self._scalar, otypes=[float])(x, *theta)
+
+    def _agrees_on_arrays(self, x: FloatArray, theta: tuple[Floats, ...]) -> bool:
+        # Generic parameters, since a zero may hide a term that is not elementwise.
+        values = [np.float64(0.7 + j / 16) for j in range(len(theta))]
+        probe = np.linspace(x.min(), x.max(), 3)
+        with np.errstate(all="ignore"):
+            each = [self._scalar(state, *values) for state in probe]
+            probe.flags.writeable = False
+            try:
+                together = np.broadcast_to(self.function(probe, *values), 3)
+                return np.allclose(together, each, rtol=1e-9, atol=0, equal_nan=True)
+            except (TypeError, ValueError, ArithmeticError):
+                return False
+
+    def _scalar(self, *arguments: float) -> float:
+        value = self._value(*map(np.float64, arguments))
+        if value.size != 1:
+            raise ModelError(f"{self.role} must return one number for one state.")
+        return value.item()
+
+    def _value(self, *arguments: Floats) -> FloatArray:
+        try:
+            value = self.function(*arguments)
+        except (ValueError, ArithmeticError):
+            # The math module raises where numpy gives NaN.
+            return np.array(math.nan)
+        except Exception as error:
+            raise ModelError(f"{self.call} raised {error!r}.") from error
+        if np.asarray(value).dtype.kind not in "fiub":
+            raise ModelError(f"{self.role} must return real numbers, got {value!r}.")
+        return np.asarray(value, dtype=float)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.role, _by_value(self.role, self.function), self.names)
+
+
+def _by_value(role: str, function: Callable[..., Any]) -> bytes:
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(function)
+    except TypeError as error:
+        raise ModelError(
+            f"The model cannot be pickled: its {role} refers to an object that "
+            f"cannot ({error})."
+        ) from error
+
+
+def _restore(role: str, pickled: bytes, names: tuple[str, ...]) -> StateFunction:
+    return StateFunction(role, pickle.loads(pickled), names)
