@@ -35,8 +35,10 @@ def state_residuals(problem: Problem, point: FloatArray) -> Residuals:
     with np.errstate(all="ignore"):
         if model.coordinate is IDENTITY and model.pearson(point) is not None:
             return _residuals(problem, ExactInnovations(model), point)
-        if error := undefined(Scheme(model, point), problem.sample.values):
-            raise error
+        scheme, values = Scheme(model, point), problem.sample.values
+        for rows in blocks(len(values)):
+            if error := undefined(scheme, values[rows]):
+                raise error
         grid = GridInnovations(problem, point, IDENTITY)
         residuals = _residuals(problem, grid, point)
         if grid.error < 1 and np.isfinite(residuals.standardized).all():
