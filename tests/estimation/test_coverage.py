@@ -23,6 +23,12 @@ def test_the_default_covers_where_the_textbook_does_not(name):
     assert table["textbook"].min() < 0.8
 
 
+def test_negative_correlation_is_allowed_for_under_fast_reversion():
+    name = "MA -0.5 shocks, kappa 20, 10 years"
+    table = study_coverage.coverage(name, DESIGNS[name], 200)
+    assert table.loc["mu", "textbook"] < 0.85 < 0.91 < table.loc["mu", "default"]
+
+
 def test_cir_has_no_false_precision_where_it_touches_zero():
     name = "CIR, Feller fails (1, 0.04, 0.33), 10 years"
     assert study_coverage.coverage(name, DESIGNS[name], 200)["default"].min() > 0.9

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenmef.estimation.covariance import Calibration
-from eigenmef.estimation.dependence import long_run_from
+from eigenmef.estimation.dependence import autocovariances, long_run_from
 from eigenmef.sample import Sample
 
 # The level's part in the long-run ratio counts up to this factor either way.
@@ -26,9 +26,14 @@ def serial_allowance(calibration: Calibration, sample: Sample) -> Serial:
         return Serial(allowance=calibration.growth)
     before = sample.start - sample.start.mean()
     persistence = before @ (sample.end - sample.end.mean()) / (before @ before)
-    long_run = long_run_from(calibration.serial)
-    # Where the level's memory is no longer than the lags, they span it already.
-    if 1 - 1 / len(calibration.serial) < persistence < 1:
+    long_run, growth = long_run_from(calibration.serial), calibration.growth
+    order = len(calibration.serial)
+    if 1 - 1 / order < persistence < 1:
         revision = long_run_from(calibration.serial, persistence) / long_run
         long_run *= np.clip(revision, 1 / _LARGEST_REVISION, _LARGEST_REVISION)
-    return Serial(long_run, max(long_run, 1 / long_run, calibration.growth))
+    elif 0 < persistence < 1:
+        # The lags span the level's memory, so its own autoregression shows how much
+        # more its mean varies than the fitted rate implies.
+        of_level = long_run_from(autocovariances(before, order))
+        growth = max(growth, of_level * (1 - persistence) / (1 + persistence))
+    return Serial(long_run, max(long_run, 1 / long_run, growth))
