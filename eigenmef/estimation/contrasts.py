@@ -57,7 +57,7 @@ class TTestResults(Summarized):
     @property
     def pvalue(self) -> FloatArray:
         """Two-sided p-values; with one restriction, no axis, as in statsmodels."""
-        return np.squeeze(list(map(pvalue, self.pivots, self.null.tolist())))
+        return np.squeeze(list(map(pvalue, self.pivots, self.null.tolist())))[()]
 
     def conf_int(self, alpha: float = 0.05) -> FloatArray:
         """A row a restriction: the values whose p-value is at least ``alpha``."""

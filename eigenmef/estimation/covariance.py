@@ -142,10 +142,13 @@ def hac_meat(
     kernel's lags, which would shrink the errors instead. Nor do the lags reach as far
     as clustered volatility does, so the noise's rows keep at least what ``meat`` has.
     """
-    if in_noise.any():
-        last = np.flatnonzero(in_noise)[-1]
-        shortfall = np.fmax(meat[..., last, last] / kernel[..., last, last], 1)
-        kernel = inflated(kernel, in_noise, shortfall)
+    if count := in_noise.sum():
+        # A change of unit mixes these rows, which leaves a ratio of determinants.
+        full, short = (
+            np.linalg.slogdet(m[..., in_noise, :][..., in_noise])[1]
+            for m in (meat, kernel)
+        )
+        kernel = inflated(kernel, in_noise, np.fmax(np.exp((full - short) / count), 1))
     is_negative = np.asarray(long_run < 1)[..., None, None]
     return np.where(is_negative, inflated(meat, ~in_noise, 1 / long_run), kernel)
 

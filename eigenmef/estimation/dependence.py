@@ -19,6 +19,8 @@ from eigenmef._types import FloatArray, Floats, IntArray
 NEAR_LAGS = 5
 # Each of two tests takes independent shocks for correlated ones once in 200 samples.
 _SERIAL_THRESHOLD = 2.8
+# Spikes that reverse at once swell the tests' variance too, and so hide from them.
+_BLATANT_CORRELATION, _BLATANT_SCORE = 0.2, 6.0
 _BATCHES = 32
 _CLUSTERING_THRESHOLD = 1.9
 
@@ -72,7 +74,8 @@ def is_correlated(sums: FloatArray, spread: Floats, size: int) -> Floats:
     keeps clustered volatility from passing for correlation.
     """
     limit = _SERIAL_THRESHOLD**2 * spread
-    first = sums[..., 1] ** 2 > limit
+    blatant = np.maximum(_BLATANT_CORRELATION**2, _BLATANT_SCORE**2 / size)
+    first = sums[..., 1] ** 2 > np.minimum(limit, blatant * sums[..., 0] ** 2)
     if size < 20 * NEAR_LAGS:
         return first
     return first | (sums[..., 1 : NEAR_LAGS + 1].sum(axis=-1) ** 2 > NEAR_LAGS * limit)

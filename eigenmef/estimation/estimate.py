@@ -11,7 +11,7 @@ import pandas as pd
 from eigenmef._types import FloatArray
 from eigenmef.estimation.problem import Problem
 from eigenmef.models import Model
-from eigenmef.sample import Sample
+from eigenmef.sample import Sample, SampleResults
 
 
 @cache
@@ -20,7 +20,7 @@ def _labels(names: tuple[str, ...]) -> pd.Index:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(SampleResults):
     """A root of the estimating equations and its sandwich covariance.
 
     ``free`` says which entries of ``point`` were estimated. ``covariance``,
@@ -44,16 +44,6 @@ class Estimate:
     @property
     def sample(self) -> Sample:
         return self.problem.sample
-
-    @property
-    def nobs(self) -> int:
-        """The number of transitions used."""
-        return self.sample.nobs
-
-    @property
-    def dt(self) -> float:
-        """The length of the ordinary step."""
-        return self.sample.dt
 
     @property
     def eps(self) -> float:

@@ -1,4 +1,4 @@
-"""Forecast intervals that allow for the error of the estimates.
+"""What the error of the estimates does to a forecast.
 
 Intervals at the estimates are too narrow for two reasons: the forecast's mean has an
 error, and the rate of reversion is biased upwards. Both are sized on the straight line
@@ -8,6 +8,7 @@ that best fits the drift, and the model's own interval is widened to match.
 from __future__ import annotations
 
 import math
+import warnings
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,6 +16,7 @@ from scipy.special import ndtr
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.estimate import Estimate
 from eigenmef.estimation.intervals.line import small_offsets
+from eigenmef.exceptions import EigenMEFWarning
 from eigenmef.models.forecast import predictive
 from eigenmef.models.pearson import decayed_time
 from eigenmef.models.stretch import Stretch
@@ -23,6 +25,21 @@ _PROBES = 2048
 # The rate's bias is about 4 / span, and at most this many of its standard errors,
 # which takes it to nothing under small noise or a fixed rate.
 _MOST_BIAS = 1.3
+
+
+def warn_if_explosive(fit: Estimate, horizon: float) -> None:
+    """A negative rate is mostly sampling error, which a long forecast compounds."""
+    with np.errstate(all="ignore"):
+        _, (_, rate), covariance = _drift_line(fit)
+    is_growth_model = len(fit.diffusion.drift_names) < 2
+    if rate * horizon < -math.log(2) and covariance[1, 1] and not is_growth_model:
+        warnings.warn(
+            f"The fitted drift is explosive: it doubles deviations every "
+            f"{-math.log(2) / rate:.3g} ({fit.sample.time_unit}), and the forecast "
+            f"runs for {horizon:.3g}. Take fewer steps, or fit BrownianMotion().",
+            EigenMEFWarning,
+            stacklevel=3,
+        )
 
 
 def widened_forecast(

@@ -27,8 +27,9 @@ class Plan(NamedTuple):
         if not (sample.has_clock or eps_known):
             raise DataError(
                 "The data has no dates, so its time step is unknown. Pass the step, "
-                "as in fit(data, dt=1/252), or pass eps, as in fit(data, eps=0.05), "
-                "to spread the data over [0, 1]."
+                "as in fit(data, dt=1/252), or keep its dates as the index. Or, if eps "
+                "is known and the data spans [0, 1], as in Uchida's paper, pass that, "
+                "as in fit(data, eps=0.05)."
             )
         return sample
 

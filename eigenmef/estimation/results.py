@@ -12,7 +12,7 @@ import pandas as pd
 
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.estimation.fitting import CovarianceChoice, estimate_fields, find_root
-from eigenmef.estimation.forecasting import widened_forecast
+from eigenmef.estimation.forecasting import warn_if_explosive, widened_forecast
 from eigenmef.estimation.inference import Inference
 from eigenmef.estimation.problem import Problem, check_support, check_weights
 from eigenmef.estimation.residuals import Residuals, state_residuals
@@ -80,11 +80,6 @@ class EigenMEFResults(Summarized, Inference):
         return SimpleNamespace(
             endog_names=self.sample.name, exog_names=list(self.names)
         )
-
-    @property
-    def dropped(self) -> pd.DataFrame:
-        """The rows and transitions left out, and why."""
-        return self.sample.dropped.copy()
 
     @cached_property
     def residuals(self) -> Residuals:
@@ -182,7 +177,7 @@ class EigenMEFResults(Summarized, Inference):
         paths: int | None = None,
         rng: Seed = None,
     ) -> pd.Series | pd.DataFrame:
-        """Paths of the fitted model; by default with the sample's start and length."""
+        """Paths of the fit, indexed by time; by default from its first value."""
         return self.diffusion.simulate(
             self.point,
             x0=self.sample.values[0] if x0 is None else x0,
@@ -205,6 +200,7 @@ class EigenMEFResults(Summarized, Inference):
             raise ValueError(f"alpha must be between 0 and 1, got {alpha!r}.")
         dates = self.sample.future_index(steps)
         x0, times = self.sample.values[-1], self.dt * np.arange(1.0, steps + 1)
+        warn_if_explosive(self.source or self, times[-1])
         if parameter_uncertainty:
             mean, (lower, upper) = widened_forecast(
                 self.source or self, x0, times, alpha

@@ -28,6 +28,7 @@ def summarize(fit: EigenMEFResults, alpha: float) -> Summary:
         Table(["coef", "std err", "t", "P>|t|", *bounds], fit.names, rows.tolist())
     ]
     reversion = estimated.reversion(alpha)
+    notes = [*_cautions(fit), *fit.sample.notes(), estimated.interval_note]
     if len(reversion):
         labels, values = list(reversion.index), reversion.to_numpy().tolist()
         tables.append(Table(["estimate", *bounds], labels, values))
@@ -36,8 +37,8 @@ def summarize(fit: EigenMEFResults, alpha: float) -> Summary:
         [f"{model.name}: {model.equation}"],
         [*fit.sample.facts(), *_facts(fit)],
         tables,
-        _verdict(fit, reversion, alpha),
-        [*_cautions(fit), *fit.sample.notes(), estimated.interval_note],
+        _verdict(estimated, reversion, np.isinf(rows[:, -2:]).any(), alpha),
+        notes,
     )
 
 
@@ -62,30 +63,38 @@ def _facts(fit: EigenMEFResults) -> list[tuple[str, str]]:
     ]
 
 
-def _verdict(fit: EigenMEFResults, reversion: pd.DataFrame, alpha: float) -> str:
+def _verdict(
+    fit: EigenMEFResults, reversion: pd.DataFrame, is_unbounded: bool, alpha: float
+) -> str:
     level = f"{100 * (1 - alpha):g}%"
     if not len(reversion):
         values = ", ".join(f"{name} = {v:.4g}" for name, v in fit.params.items())
         return f"The fitted {fit.diffusion.name} model has {values}."
-    (rate, lowest, _), (life, shortest, longest) = reversion.to_numpy()
+    (rate, lowest, highest), (life, shortest, longest) = reversion.to_numpy()
     unit = "years" if fit.sample.time_unit == "years" else "time units"
     if lowest > 0:
         return (
             f"The series reverts to its mean: half of a deviation is gone in "
             f"{life:.3g} {unit} ({level} interval {shortest:.3g} to {longest:.3g})."
         )
+    if highest < 0:
+        return (
+            f"No mean reversion is found: at {level} confidence the rate is negative, "
+            "so the series trends away, and a long-run mean is not identified."
+        )
     found = (
         "No mean reversion is found"
         if rate <= 0
         else "Mean reversion is not established"
     )
-    at_least = ""
-    if shortest < np.inf:
-        at_least = f", the half-life is at least {shortest:.3g} {unit}"
-    return (
+    verdict = (
         f"{found}: at {level} confidence the rate of reversion may be zero or less"
-        f"{at_least}, and the long-run mean is not identified."
     )
+    if 0 < shortest < np.inf:
+        verdict += f", and the half-life is at least {shortest:.3g} {unit}"
+    if is_unbounded:
+        return f"{verdict}. The long-run mean is not identified."
+    return f"{verdict}. A long-run mean exists only if the series does revert."
 
 
 def _cautions(fit: EigenMEFResults) -> Iterator[str]:
@@ -97,6 +106,12 @@ def _cautions(fit: EigenMEFResults) -> Iterator[str]:
             f"The parameters and their errors were estimated on {origin['Series']}, "
             f"{origin['Sample']}, and are applied to this data unchanged."
         )
+        size = np.sqrt(np.mean(fit.residuals.standardized**2))
+        if not 1 / 2 < size < 2:
+            yield (
+                f"The residuals are {size:.3g} times their size in the model. Check "
+                "that this data has the unit and the step of the fitted data."
+            )
     if is_contradicted(problem, fit.free):
         yield mismatch_note((fit.source or fit).problem, fit.eps)
     if fixed := [name for name in problem.known if name != "eps"]:

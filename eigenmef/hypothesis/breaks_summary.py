@@ -33,7 +33,8 @@ def summarize(results: BreakResults) -> Summary:
         Table(["statistic", "df", "p-value", "date"], list(parts), rows, "Components")
     ]
     notes = [
-        f"The test searches the middle {100 - 2 * TRIM}% of the sample. A component "
+        f"The p-value comes from splits in the middle {100 - 2 * TRIM}% of the sample; "
+        "the date is then the likeliest one, and may lie outside it. A component "
         f"rejects below p = {component_level(len(parts)):.4f}."
     ]
     if results.failures:

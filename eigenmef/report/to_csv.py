@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 
 from eigenmef.report.cells import Cell
 from eigenmef.report.layout import Grid, Page
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d*)?(e[-+]\d+)?", re.ASCII)
 
 
 def page(content: Page) -> str:
@@ -30,6 +32,6 @@ def _write(rows: Iterable[Sequence[Cell]]) -> str:
 
 def _inert(cell: Cell) -> Cell:
     """A leading apostrophe makes a spreadsheet show a cell as text."""
-    if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{cell}"
-    return cell
+    if not isinstance(cell, str) or _NEGATIVE_NUMBER.fullmatch(cell):
+        return cell
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

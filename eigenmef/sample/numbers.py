@@ -103,6 +103,7 @@ def _separator_cure(cells: pd.Series) -> str:
     if cells.str.contains(r",\d{3}\.").any():
         return "For a comma between thousands, give read_csv thousands=','."
     return (
-        "For a decimal comma, give read_csv decimal=','; for a mark between "
-        "thousands, name it in thousands, as in thousands=','."
+        "For a decimal comma, give read_csv decimal=',', with na_values for any "
+        "mark of a missing value, such as '.'. For a mark between thousands, name it "
+        "in thousands, as in thousands=','."
     )

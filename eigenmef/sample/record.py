@@ -17,7 +17,7 @@ from eigenmef.sample.intraday import day_slots
 from eigenmef.sample.labels import label_text
 from eigenmef.sample.ticks import grid_tick, local_ticks
 
-MOST_FUTURE_STEPS = 1_000_000
+MOST_FUTURE_STEPS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

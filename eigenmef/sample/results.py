@@ -1,5 +1,7 @@
 """What every result tells of its data."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
 
 from eigenmef.sample.record import Sample
@@ -8,7 +10,10 @@ from eigenmef.sample.record import Sample
 class SampleResults:
     """Gives a results class the ``dt``, ``nobs`` and ``dropped`` of its sample."""
 
-    sample: Sample
+    if TYPE_CHECKING:
+
+        @property
+        def sample(self) -> Sample: ...
 
     @property
     def dt(self) -> float:

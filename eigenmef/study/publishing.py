@@ -1,10 +1,12 @@
 """A frame of fits as a paper prints it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from eigenmef.estimation import EigenMEFResults
 from eigenmef.report import Table
 from eigenmef.report.cells import DIGITS, MOST_DIGITS, Cell, as_cell, as_label, show
 from eigenmef.study.tasks import ERROR_SUFFIX, INTERVAL_SUFFIXES
@@ -14,16 +16,15 @@ _FOOT = {"nobs": "Transitions", "llf": "Log-likelihood", "aic": "AIC", "bic": "B
 Line = tuple[str, list[Cell]]
 
 
-def estimates_table(
-    fits: pd.DataFrame, *, errors: str = "beneath", title: str = ""
-) -> Table:
+def estimates_table(fits: Any, *, errors: str = "beneath", title: str = "") -> Table:
     r"""A table with a column for each fit, and standard errors in parentheses.
 
     Parameters
     ----------
-    fits : DataFrame
+    fits : DataFrame, or list or dict of EigenMEFResults
         What `compare`, `by_column` or `rolling` returns for a model, or a part of it.
-        Its intervals, if it has any, are set in square brackets.
+        Its intervals, if it has any, are set in square brackets. A dict's keys
+        head the columns.
     errors : {"beneath", "beside"}
         Where the standard errors stand.
     title : str, optional
@@ -48,17 +49,33 @@ def estimates_table(
     """
     if errors not in ("beneath", "beside"):
         raise ValueError(f'errors must be "beneath" or "beside", got {errors!r}.')
+    if isinstance(fits, Mapping | list | tuple):
+        fits = _as_frame(fits)
     columns = list(fits.columns) if isinstance(fits, pd.DataFrame) else []
     names = [name for name in columns if f"{name}{ERROR_SUFFIX}" in columns]
     if not names:
         raise ValueError(
             "fits has no estimates with their errors, such as kappa and kappa_se. Pass "
-            "the frame that compare returns; Table.from_frame sets any other frame."
+            "the frame that compare returns, or a list of fits; Table.from_frame sets "
+            "any other frame."
         )
     lines = [line for name in names for line in _parameter(fits, name, errors)]
     lines += _foot(fits)
     labels, rows = zip(*lines, strict=True)
     return Table([as_label(label) for label in fits.index], labels, rows, title)
+
+
+def _as_frame(fits: Any) -> pd.DataFrame | None:
+    results = list(fits.values() if isinstance(fits, Mapping) else fits)
+    if not all(isinstance(fit, EigenMEFResults) for fit in results):
+        return None
+    rows = [
+        {**fit.params, **fit.bse.add_suffix(ERROR_SUFFIX)}
+        | {name: getattr(fit, name) for name in _FOOT}
+        for fit in results
+    ]
+    names = [fit.diffusion.name for fit in results]
+    return pd.DataFrame(rows, list(fits) if isinstance(fits, Mapping) else names)
 
 
 def _parameter(fits: pd.DataFrame, name: str, errors: str) -> list[Line]:

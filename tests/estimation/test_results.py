@@ -1,5 +1,6 @@
 """What a fit says and refuses, and what a user does with it."""
 
+import io
 import warnings
 
 import numpy as np
@@ -12,8 +13,13 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.iolib.summary2 import summary_col
 
-from eigenmef import EigenMEF
-from eigenmef.exceptions import DataError, EpsMismatchWarning, EstimationError
+from eigenmef import EigenMEF, estimates_table
+from eigenmef.exceptions import (
+    DataError,
+    EigenMEFWarning,
+    EpsMismatchWarning,
+    EstimationError,
+)
 from eigenmef.models import CIR, CKLS, Diffusion, DoubleWell, Tan, Vasicek
 
 
@@ -255,3 +261,44 @@ def test_any_input_gives_numbers_or_one_of_our_errors(values, scale, walk, eps, 
 def test_one_move_between_two_levels_claims_no_precision():
     with pytest.raises(EstimationError, match="no usable standard errors"):
         EigenMEF(Vasicek()).fit([49.0] * 24 + [43.0] * 6, dt=1)
+
+
+def test_an_explosive_fit_says_so_and_warns_of_long_forecasts():
+    path = Vasicek().simulate([-1, 0, 0.05], x0=1, nobs=500, dt=1 / 252, rng=0)
+    fit = EigenMEF(Vasicek()).fit(daily(path))
+    assert "the rate is negative" in words(fit.summary())
+    with warnings.catch_warnings(action="error"):
+        fit.forecast(20)
+    with pytest.warns(EigenMEFWarning, match="explosive"):
+        fit.forecast(2520)
+
+
+def test_spikes_that_reverse_count_as_serial_correlation(rate):
+    spiked = rate + 0.03 * (np.arange(len(rate)) % 400 == 200)
+    fit = EigenMEF(Vasicek()).fit(spiked)
+    assert fit.standardized_resid.autocorr() < -0.3
+    assert fit.cov_type == "HAC" and "serially correlated" in words(fit.summary())
+
+
+def test_apply_notices_another_unit(rate):
+    applied = EigenMEF(CIR()).fit(rate).apply(rate * 100)
+    assert "Check that this data has the unit" in words(applied.summary())
+
+
+def test_a_table_takes_results_and_its_csv_keeps_negative_numbers(rate):
+    fits = {
+        "all": EigenMEF(Vasicek()).fit(-rate),
+        "late": EigenMEF(CIR()).fit(rate[500:]),
+    }
+    table = pd.read_csv(io.StringIO(estimates_table(fits).as_csv()), index_col=0)
+    assert float(table.loc["mu", "all"]) == pytest.approx(
+        fits["all"].params["mu"], 1e-3
+    )
+    assert float(table.loc["Transitions", "late"]) == 1500
+
+
+def test_an_exponents_error_is_free_of_the_unit_under_serial_correlation(rate):
+    model = Diffusion(lambda x, k, m: k * (m - x), lambda x, s, g: s * x**g)
+    smooth = rate.rolling(2).mean()
+    errors = [EigenMEF(model).fit(smooth * scale, 1).bse["g"] for scale in (1, 100)]
+    assert errors[0] == pytest.approx(errors[1], rel=1e-3)
