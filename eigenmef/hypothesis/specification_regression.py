@@ -19,6 +19,7 @@ from eigenmef._types import BoolArray, FloatArray
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.hypothesis.sensitivity import MEAN_SIZE, Sensitivity, capped, check_finite
 from eigenmef.hypothesis.unit_scale import UnitScale
+from eigenmef.models.laws import exact_law
 
 # A function of the state is tested unless the parameters explain this share of it.
 _ABSORBED = 0.5
@@ -35,6 +36,7 @@ class Regressors:
         self.fit, self.rounding = fit, rounding
         self.scores, self.scale = capped(scores), UnitScale.of(fit)
         self.sensitivity = Sensitivity(fit, () if fit.source else fit.free)
+        self.has_exact_law = exact_law(fit.diffusion, fit.point) is not None
         self.roles = self.sensitivity.in_drift, self.sensitivity.in_noise
         self.degrees = max(3, self.roles[0].sum() + 1), max(2, self.roles[1].sum() + 1)
         # The lags of each regression are sums between these ages.
@@ -44,10 +46,11 @@ class Regressors:
     def at(self, rows: slice) -> tuple[FloatArray, FloatArray]:
         sample, scores = self.fit.sample, self.scores[rows]
         slopes = self.sensitivity.at(rows)
-        # Normal scores feel the drift in their scale only by a level: what varies
-        # with the state in the variance's gradient is the law's changing skew.
-        by_drift = ~self.roles[1]
-        slopes.scale[by_drift] = np.median(slopes.scale[by_drift], axis=1)[:, None]
+        if self.has_exact_law:
+            # Here the drift barely curves in Lamperti's coordinate. What varies with
+            # the state in its effect on the variance is skew, which the scores lack.
+            by_drift = ~self.roles[1]
+            slopes.scale[by_drift] = np.median(slopes.scale[by_drift], axis=1)[:, None]
         powers = self.scale.powers(sample.start[rows], max(self.degrees))
         past = self.scores[max(rows.start - self.ages[1][-1], 0) : rows.stop]
         lags = _lag_sums(past - self.centres[0], len(scores), self.ages[0])
