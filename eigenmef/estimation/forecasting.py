@@ -15,6 +15,7 @@ from scipy.special import ndtr
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.estimate import Estimate
+from eigenmef.estimation.intervals.bootstrap import drift_gradient
 from eigenmef.estimation.intervals.line import small_offsets
 from eigenmef.exceptions import EigenMEFWarning
 from eigenmef.models.forecast import predictive
@@ -86,13 +87,10 @@ def _drift_line(fit: Estimate) -> tuple[float, FloatArray, FloatArray]:
     centre = float(weights @ states)
     distances = centre - states
     spread = weights @ distances**2 or math.inf
+    # Weighted least squares: these rows turn drifts into a height and a rate.
     reading = np.array([weights, weights * distances / spread])
 
-    def line(point: FloatArray) -> FloatArray:
-        return reading @ np.broadcast_to(model.b(states, point), states.shape)
-
-    pair, offsets = line(fit.point), small_offsets(fit, free)
-    points = np.tile(fit.point, (len(free), 1))
-    points[range(len(free)), free] += offsets
-    slopes = (np.array([line(point) for point in points]) - pair).T / offsets
+    pair = reading @ np.broadcast_to(model.b(states, fit.point), states.shape)
+    offsets = small_offsets(fit, free)
+    slopes = reading @ drift_gradient(model, fit.point, states, free, offsets).T
     return centre, pair, slopes @ fit.covariance @ slopes.T

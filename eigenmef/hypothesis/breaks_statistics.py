@@ -27,8 +27,8 @@ from eigenmef.hypothesis.unit_scale import UnitScale, bounded_powers
 from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE, Component
 
 _STAND_INS = 1000
-# What endless steps add to the mean root of the drift's statistic, over the stand-ins'
-# one a slice; measured with 100, 200 and 600 steps, and taken to its limit in 1 / n.
+# A stand-in takes one step a slice. Infinitely fine steps add this much to the mean
+# root of the drift's statistic; measured at 100, 200 and 600, and extrapolated.
 _FINE_STEPS = 0.14
 # The fewest transitions behind each of the local variances that weigh the drift.
 _LOCAL = 50
@@ -98,7 +98,7 @@ class Scanner:
         # The likelihood ratio with Bartlett's factor, which is right in short samples.
         path = -(nobs - 1.5 * df - 1) * np.log1p(-share)
         if name == "drift":
-            path /= _echo(self.shocks)
+            path /= _serial_inflation(self.shocks)
         in_powers = np.linalg.lstsq(overlaps[:, :-df], overlaps[:, -df:])[0]
         cut = TRIM + int(path.argmax())
         position = self._position(name, grams, weights, cut)
@@ -112,6 +112,7 @@ class Scanner:
         return 1 / np.maximum(local, 0.01 * local.mean() + 1e-100)
 
     def _law(self, name: str, in_powers: Floats) -> SupremumLaw:
+        """``in_powers`` has each gradient as a polynomial in the state, by column."""
         if in_powers.shape[1] == 1 and _is_flat(in_powers[:, 0]):
             return _law_of_a_constant()
         shocks = _stand_in_shocks()
@@ -149,7 +150,7 @@ class Scanner:
         return margin + int(gains.cumsum(out=gains)[margin - 1 : -margin].argmax())
 
 
-def _echo(shocks: FloatArray) -> float:
+def _serial_inflation(shocks: FloatArray) -> float:
     """How much autocorrelated shocks inflate the variance of their sum."""
     if not is_serially_correlated(shocks):
         return 1.0

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from eigenmef._seeds import as_generator
 from eigenmef._types import FloatArray, Seed
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.hypothesis.sensitivity import checked_fit
 from eigenmef.hypothesis.specification_scores import fitted_scores
-from eigenmef.hypothesis.specification_statistics import (
-    Findings,
-    examine,
-)
+from eigenmef.hypothesis.specification_statistics import Findings, examine
 from eigenmef.hypothesis.specification_summary import summarize
 from eigenmef.hypothesis.verdicts import Combined, Component
 from eigenmef.report import Summarized, Summary, check_plots
@@ -60,7 +58,7 @@ class SpecificationTest:
         """Run the test. ``rng`` seeds the drift's null law near a unit root."""
         with np.errstate(all="ignore"):
             scores = fitted_scores(self.fit)
-            parts, findings = examine(self.fit, scores, np.random.default_rng(rng))
+            parts, findings = examine(self.fit, scores, as_generator(rng))
         return SpecificationResults(self.fit, parts, findings, scores)
 
 
@@ -97,7 +95,8 @@ class SpecificationResults(Summarized, Combined):
 
     @property
     def scores(self) -> pd.Series:
-        index = self.fit.sample.end_index
+        # A view, so that naming this index does not name the sample's.
+        index = self.fit.sample.end_index.view()
         return pd.Series(self._scores, index, name="normal score", copy=True)
 
     def summary(self) -> Summary:

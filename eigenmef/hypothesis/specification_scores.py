@@ -36,10 +36,8 @@ def _remove_skew(fit: EigenMEFResults, scores: FloatArray) -> None:
     a test would find it.
     """
     model, point, sample = fit.diffusion, fit.point, fit.sample
-    lamperti, horizon = (
-        Lamperti(model, point, sample.values),
-        float(np.max(sample.steps)),
-    )
+    lamperti = Lamperti(model, point, sample.values)
+    horizon = float(np.max(sample.steps))
     margin = _CLEARANCE * fit.eps * np.sqrt(sample.dt)
     probes = np.linspace(sample.start.min(), sample.start.max(), 1000)
     levels, (floor, ceiling) = lamperti.value(probes), lamperti.limits
@@ -62,9 +60,8 @@ def _remove_skew(fit: EigenMEFResults, scores: FloatArray) -> None:
 
 def _lamperti_drift(fit: EigenMEFResults, states: FloatArray) -> FloatArray:
     width = 0.01 * np.diff(states).min()
-    slope = (
-        (fit.volatility(states + width) - fit.volatility(states - width)) / width / 2
-    )
+    rise = fit.volatility(states + width) - fit.volatility(states - width)
+    slope = rise / width / 2
     return fit.eps * (fit.drift(states) / fit.volatility(states) - slope / 2)
 
 

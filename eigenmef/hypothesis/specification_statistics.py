@@ -13,10 +13,10 @@ from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.exceptions import DataError
 from eigenmef.hypothesis.specification_regression import (
     Regression,
-    Regressors,
     block_scores,
     is_clear,
 )
+from eigenmef.hypothesis.specification_regressors import Regressors
 from eigenmef.hypothesis.specification_scores import fitted_scores, rounding_shares
 from eigenmef.hypothesis.specification_shape import Shape
 from eigenmef.hypothesis.surrogates import Persistence, scores_on
@@ -27,7 +27,7 @@ COMPONENTS = ("drift", "volatility", "shape", "serial dependence")
 _STAND_INS, _STAND_IN_STEPS = 1000, 50
 # Past this reversion over the span, the drift's scores have their textbook law.
 _STATIONARY = 50
-# In squared standard errors.
+# The squared length, in standard errors, from which `_refined` takes its step.
 _LONG_STEP = 3.0
 
 
@@ -64,7 +64,10 @@ def examine(
         _shape_component(shape),
         _component(np.append(lags, clusters), mean.dof + sizes.dof),
     )
-    lag_pvalues = _component(lags, mean.dof)[2], _component(clusters, sizes.dof)[2]
+    lag_pvalues = (
+        _component(lags, mean.dof).pvalue,
+        _component(clusters, sizes.dof).pvalue,
+    )
     return dict(zip(COMPONENTS, parts, strict=True)), Findings(shape, lag_pvalues)
 
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # The share of moves smaller than the tick at which the summary gives a caution.
 _COARSE_SHARE = 0.05
+# The verdict names the worse fault of the shape, and the other too if it is past 1%.
+_NAMED_SCORE = 2.576
 
 
 def summarize(results: SpecificationResults) -> Summary:
@@ -68,7 +70,7 @@ def _shape_faults(results: SpecificationResults) -> str:
     tails = "have heavy tails" if shape.kurtosis_score > 0 else "have light tails"
     lean = "lean right" if shape.skewness > 0 else "lean left"
     faults = {tails: shape.kurtosis_score, lean: shape.skewness_score}
-    bar = min(2.576, max(map(abs, faults.values())))
+    bar = min(_NAMED_SCORE, max(map(abs, faults.values())))
     return listed([text for text, score in faults.items() if abs(score) >= bar])
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from eigenmef._seeds import as_generator
 from eigenmef._types import Seed
 from eigenmef.estimation import EigenMEF
 from eigenmef.exceptions import ModelError
@@ -15,7 +15,7 @@ from eigenmef.hypothesis import SpecificationTest
 from eigenmef.sample import Sample
 from eigenmef.study.attempts import Cells
 from eigenmef.study.ledger import Ledger
-from eigenmef.study.tasks import FitTask, as_estimator, interval_level
+from eigenmef.study.tasks import FitTask, as_estimator, eps_last, interval_level
 from eigenmef.study.workers import Workers
 
 _BY_PARAMETER = ("fixed", "start_params")
@@ -145,17 +145,13 @@ def _shared_out(
 
 
 def _columns(tasks: list[FitTask], specification: bool) -> list[str]:
-    names = dict.fromkeys(name for task in tasks for name in task.names)
-    *numbers, last = tasks[0].columns_for(sorted(names, key=lambda name: name == "eps"))
-    return [*numbers, *["spec_pvalue"] * bool(specification), last]
+    columns = tasks[0].columns_for(eps_last(n for task in tasks for n in task.names))
+    if specification:
+        columns.insert(columns.index("cov_type"), "spec_pvalue")
+    return columns
 
 
 def _seed(rng: Any) -> int:
     """A whole number, since a generator's draws would depend on who shares it."""
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"rng is {rng!r}; a whole number from 0 up, or a Generator, is needed."
-        ) from error
+    generator = as_generator(rng)
     return int(rng if isinstance(rng, Integral) else generator.integers(2**63))

@@ -9,7 +9,7 @@ import pandas as pd
 from eigenmef.estimation import EigenMEFResults
 from eigenmef.report import Table
 from eigenmef.report.cells import DIGITS, MOST_DIGITS, Cell, as_cell, as_label, show
-from eigenmef.study.tasks import ERROR_SUFFIX, INTERVAL_SUFFIXES
+from eigenmef.study.tasks import ERROR_SUFFIX, INTERVAL_SUFFIXES, eps_last
 
 _FOOT = {"nobs": "Transitions", "llf": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
 
@@ -59,8 +59,12 @@ def estimates_table(fits: Any, *, errors: str = "beneath", title: str = "") -> T
             "the frame that compare returns, or a list of fits; Table.from_frame sets "
             "any other frame."
         )
-    lines = [line for name in names for line in _parameter(fits, name, errors)]
-    lines += _foot(fits)
+    # A nullable column's NA cannot be compared, as NaN can.
+    fits = fits.astype({n + end: float for n in names for end in ("", ERROR_SUFFIX)})
+    lines = [
+        line for name in eps_last(names) for line in _parameter(fits, name, errors)
+    ]
+    lines += _foot(fits, names)
     labels, rows = zip(*lines, strict=True)
     return Table([as_label(label) for label in fits.index], labels, rows, title)
 
@@ -96,7 +100,7 @@ def _parameter(fits: pd.DataFrame, name: str, errors: str) -> list[Line]:
     return lines
 
 
-def _foot(fits: pd.DataFrame) -> list[Line]:
+def _foot(fits: pd.DataFrame, names: list[str]) -> list[Line]:
     lines = [
         (label, [as_cell(cell) for cell in fits[name]])
         for name, label in _FOOT.items()
@@ -106,15 +110,21 @@ def _foot(fits: pd.DataFrame) -> list[Line]:
         pvalues = [show(as_cell(cell), "pvalue") for cell in fits["spec_pvalue"]]
         lines.append(("Spec. p-value", [*pvalues]))
     if "error" in fits:
-        failed = [bool(as_cell(message)) for message in fits["error"]]
-        if any(failed):
-            lines.append(("Note", ["failed" if each else "" for each in failed]))
+        # A fit stands even if what came after it, such as its test, was refused.
+        notes: list[Cell] = [
+            ("incomplete" if is_fitted else "failed") if as_cell(message) else ""
+            for message, is_fitted in zip(
+                fits["error"], fits[names].notna().any(axis=1), strict=True
+            )
+        ]
+        if any(notes):
+            lines.append(("Note", notes))
     return lines
 
 
 def _digits(estimate: float, error: float) -> int:
     """Enough to show two digits of the error, as on a huge level with small moves."""
-    if not (error > 0 and 0 < abs(estimate) < math.inf):
+    if not (0 < error < math.inf and 0 < abs(estimate) < math.inf):
         return DIGITS
     wanted = math.floor(math.log10(abs(estimate))) - math.floor(math.log10(error)) + 2
     return min(max(wanted, DIGITS), MOST_DIGITS)

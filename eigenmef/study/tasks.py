@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -35,7 +35,7 @@ class FitTask:
         alpha: float | None,
         criteria: bool,
     ) -> None:
-        check_option_names(options, FIT_OPTIONS, "a fit")
+        _check_option_names(options, FIT_OPTIONS, "a fit")
         self.estimator, self.alpha, self.criteria = estimator, alpha, criteria
         self.options = {name: v for name, v in options.items() if name != "dt"}
         self.dt = checked_time(options.get("dt"), "dt")
@@ -91,7 +91,7 @@ class DiffusionTestTask:
     fewest = FEWEST_MOVES
 
     def __post_init__(self) -> None:
-        check_option_names(self.options, TEST_OPTIONS, "the diffusion test")
+        _check_option_names(self.options, TEST_OPTIONS, "the diffusion test")
         # The constructor checks the options and computes nothing.
         DiffusionHypothesisTest(range(FEWEST_MOVES + 1), **self.options)
 
@@ -135,6 +135,11 @@ def as_estimator(given: Any, argument: str, other: str = "") -> EigenMEF:
     )
 
 
+def eps_last(names: Iterable[str]) -> list[str]:
+    """Several models' parameters in order of appearance, then ``eps``."""
+    return sorted(dict.fromkeys(names), key=lambda name: name == "eps")
+
+
 def interval_level(intervals: Any, alpha: Any) -> float | None:
     """``alpha`` if intervals are wanted, and else None."""
     if intervals not in (True, False):
@@ -147,7 +152,7 @@ def interval_level(intervals: Any, alpha: Any) -> float | None:
     return float(alpha) if intervals else None
 
 
-def check_option_names(
+def _check_option_names(
     options: Mapping[str, Any], allowed: Sequence[str], purpose: str
 ) -> None:
     if unknown := [name for name in options if name not in allowed]:

@@ -15,6 +15,7 @@ from eigenmef.sample import Sample
 from eigenmef.sample.numbers import check_levels
 from eigenmef.study.attempts import Cells
 from eigenmef.study.ledger import Ledger
+from eigenmef.study.running.errors import usual_cov_type
 from eigenmef.study.running.fits import group_size, has_running_fit, running_fits
 from eigenmef.study.tasks import ERROR_SUFFIX, FitTask, Task, as_task, interval_level
 from eigenmef.study.workers import Workers
@@ -117,6 +118,7 @@ class _Layout(NamedTuple):
         return self.sample.window(first[0], stop[-1]), first - first[0], stop - first[0]
 
     def jobs(self, count: int) -> Iterator[slice]:
+        """Runs of the ``count`` windows, each a few groups for the running sums."""
         head = 0
         while head < count:
             size = self.window + self.expanding * self.step * head
@@ -160,7 +162,6 @@ def _fill_by_running_sums(
     task: FitTask, layout: _Layout, ledger: Ledger, workers: Workers
 ) -> IntArray:
     """Record the windows that running sums can fit, and return the rest."""
-    usual = task.plan.choice.cov_type or ("model" if task.plan.known else "robust")
     left = []
     for piece, fits in workers.run(
         running_fits,
@@ -180,7 +181,7 @@ def _fill_by_running_sums(
         ):
             ledger.write(rows, name, values[done])
             ledger.write(rows, name + ERROR_SUFFIX, errors[done])
-        ledger.write(rows, "cov_type", usual)
+        ledger.write(rows, "cov_type", usual_cov_type(task.plan))
         ledger.write(rows[fits.is_hac[done]], "cov_type", "HAC")
         left.append(piece.start + np.flatnonzero(~done))
     return np.concatenate(left)

@@ -15,7 +15,7 @@ from scipy import stats
 
 from eigenmef import BreakTest, EigenMEF, SpecificationTest
 from eigenmef.exceptions import DataError, EstimationError, ModelError
-from eigenmef.hypothesis import specification_regression as regression
+from eigenmef.hypothesis import specification_regressors as regressors
 from eigenmef.hypothesis.specification_shape import Shape
 from eigenmef.models import CIR, BrownianMotion, Vasicek
 from eigenmef.models.density import normal_scores
@@ -52,8 +52,8 @@ def test_lag_scores_match_statsmodels_f_test():
 def test_blocks_do_not_change_the_result(monkeypatch):
     fit = EigenMEF(Vasicek()).fit(cir_path(0), dt=DAY)
     whole = SpecificationTest(fit).run().components
-    small = regression.blocks
-    monkeypatch.setattr(regression, "blocks", lambda count, _: small(count, 37))
+    small = regressors.blocks
+    monkeypatch.setattr(regressors, "blocks", lambda count, _: small(count, 37))
     pd.testing.assert_frame_equal(SpecificationTest(fit).run().components, whole)
 
 
@@ -181,3 +181,17 @@ def test_a_curved_drift_at_long_steps_is_not_a_wrong_shape():
     plain = normal_scores(design.model, fit.point, sample.start, sample.end, 0.125)
     assert stats.skewtest(plain).pvalue < 0.001
     assert SpecificationTest(fit).run().components.loc["shape", "pvalue"] > 0.01
+
+
+@pytest.mark.parametrize("rng", ["a", -1, 0.5])
+def test_a_bad_seed_is_named(rng):
+    test = SpecificationTest(EigenMEF(CIR()).fit(cir_path(0, 100), dt=DAY))
+    with pytest.raises(ModelError, match="rng must be a seed"):
+        test.run(rng)
+
+
+def test_the_scores_are_the_callers_own():
+    results = check(CIR(), cir_path(0, 100), dt=DAY)
+    scores = results.scores
+    scores.index.name, scores.iloc[0] = "renamed", 99.0
+    assert results.scores.index.name is None and results.scores.iloc[0] != 99

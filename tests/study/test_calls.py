@@ -265,3 +265,20 @@ def test_only_long_work_shows_progress(panel, capsys, monkeypatch):
 def test_bad_arguments_raise_at_once(call, error, message, panel):
     with pytest.raises(error, match=message):
         call(panel)
+
+
+def test_a_list_of_fits_is_set_with_eps_last(panel):
+    fits = [EigenMEF(model).fit(panel["a"]) for model in (CIR(), CKLS())]
+    assert estimates_table(fits).labels[:8:2] == ("kappa", "mu", "gamma", "eps")
+
+
+def test_a_table_takes_nullable_columns_and_infinite_errors():
+    fits = pd.DataFrame({"k": [1.5, None, 2.5], "k_se": [0.25, None, np.inf]})
+    rows = estimates_table(fits.astype("Float64")).rows
+    assert list(map(list, rows)) == [["1.500", "", "2.500"], ["(0.2500)", "", "(inf)"]]
+
+
+def test_a_fit_too_short_for_its_test_has_not_failed(panel):
+    short = panel["a"].iloc[:30]
+    fits = compare([Vasicek(), CIR()], short - short.median())
+    assert list(estimates_table(fits).rows[-1]) == ["incomplete", "failed"]

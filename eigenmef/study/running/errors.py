@@ -10,17 +10,24 @@ from eigenmef._types import BoolArray, FloatArray
 from eigenmef.estimation.covariance import hac_meat, inflated, leverage_factor
 from eigenmef.estimation.dependence import (
     NEAR_LAGS,
+    autoregression_order,
     batch_starts,
     is_correlated,
     long_run_from,
     noise_inflation,
     usual_lags,
 )
+from eigenmef.estimation.plan import Plan
 from eigenmef.study.running.direct import DirectSequences
 from eigenmef.study.running.expanded import ExpandedSequences
 from eigenmef.study.running.roots import Roots
 
 Sequences = DirectSequences | ExpandedSequences
+
+
+def usual_cov_type(plan: Plan) -> str:
+    """The covariance of a window whose shocks show no serial correlation."""
+    return plan.choice.cov_type or ("model" if plan.known else "robust")
 
 
 def standard_errors(roots: Roots) -> tuple[FloatArray, BoolArray]:
@@ -35,16 +42,12 @@ def standard_errors(roots: Roots) -> tuple[FloatArray, BoolArray]:
     if cov_type is None:
         squared = shocks.squares.products(1)[:, 0, 0]
         is_hac = is_correlated(shocks.lagged(NEAR_LAGS), squared, windows.size[0])
-    from_model = cov_type == "model" or (cov_type is None and bool(plan.known))
-    if is_hac.any() or not from_model:
+    if usual_cov_type(plan) != "model":
         meat = _observed_meat(roots, shocks, is_hac)
-    if from_model:
-        modelled = roots.model_variance()[:, :count, :count]
-        meat = (
-            np.where(is_hac[:, None, None], meat, modelled)
-            if is_hac.any()
-            else modelled
-        )
+    else:
+        meat = roots.model_variance()[:, :count, :count]
+        if is_hac.any():
+            meat[is_hac] = _observed_meat(roots, shocks, is_hac)[is_hac]
     bread = roots.bread()
     variances = np.vecdot(bread @ meat, bread)
     # A variance that is a small difference of large terms has lost its digits.
@@ -72,21 +75,18 @@ class _Shocks:
         return np.column_stack(self._lagged[: lags + 1])
 
     def inflation(self) -> FloatArray:
+        """By window, `NoiseShape.inflation`."""
         size, dof = self._roots.windows.size, self._roots.dof
         mean = self._roots.shown_eps**2 * dof / size
         spread = self.squares.products(0)[:, 0, 0] - size * mean**2
         count = len(batch_starts(size[0]))
         edges = np.arange(count + 1) * size[:, None] // count
         batches = self.squares.batches(edges[:, :-1]) - np.diff(edges) * mean[:, None]
-        inflation = np.empty(len(size))
-        for each in np.unique(size).tolist():
-            rows = size == each
-            sums = mean[rows], spread[rows], batches[rows]
-            inflation[rows] = noise_inflation(*sums, each, each - 2)[0]
-        return inflation
+        return noise_inflation(mean, spread, batches, size, dof)[0]
 
 
 def _observed_meat(roots: Roots, shocks: _Shocks, is_hac: BoolArray) -> FloatArray:
+    """The equations' covariance from the scores, with lags where ``is_hac``."""
     windows, plan = roots.windows, roots.setting.plan
     height = leverage_factor(roots.leverage)
     height *= roots.residual
@@ -103,7 +103,7 @@ def _observed_meat(roots: Roots, shocks: _Shocks, is_hac: BoolArray) -> FloatArr
         return meat
     size, long_run = windows.size[0], np.ones(len(meat))
     lags = plan.choice.cov_kwds.get("maxlags", usual_lags(size))
-    if plan.choice.cov_type is None and (order := min(lags, size // 8)):
+    if plan.choice.cov_type is None and (order := autoregression_order(lags, size)):
         wanted = is_hac & windows.trusted
         long_run[wanted] = long_run_from(shocks.lagged(order)[wanted])
     hac = hac_meat(meat, scores.kernel(lags), long_run, in_noise)

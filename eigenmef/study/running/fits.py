@@ -27,6 +27,7 @@ _DIRECT_TERMS, _USUAL_GROUP = 2**16, 1024
 _FEWEST_EXPANDED, _SHORTEST_EXPANDED = 32, 450
 # The ordinary fit is as quick on a longer window, and says why on a shorter one.
 _LONGEST_DIRECT, _SHORTEST = 2**15, 5
+# Below this many transitions, the covariance's rules depend on the exact number.
 _SMALL_SAMPLE = 128
 
 
@@ -53,14 +54,12 @@ def running_fits(
     estimator: EigenMEF, plan: Plan, sample: Sample, first: IntArray, stop: IntArray
 ) -> RunningFits:
     """The fit of each ``sample.window(first[i], stop[i])``; neither may decrease."""
-    setting, model, count = (
-        _setting(estimator, plan, sample),
-        estimator.model,
-        len(first),
-    )
+    setting = _setting(estimator, plan, sample)
     assert setting is not None
+    model, count = estimator.model, len(first)
     low, high = model.support
     usable = _none_within((sample.values <= low) | (sample.values >= high), first, stop)
+    # From here on the bounds count transitions, which leave out the holes.
     first, stop = sample.positions.searchsorted((first, stop - 1))
     usable &= stop - first >= _SHORTEST
     if not isinstance(sample.steps, float):

@@ -31,6 +31,7 @@ def outward_forms(
     base = left[:, : counts[0]] @ right[:, : counts[0]].T
     if counts[0] == counts[-1]:
         return coefficients @ base @ coefficients.mT
+    # The windows that share a tile; the last tile is filled up with repeats.
     share = max(_TILE * (windows - 1) // (counts[-1] - counts[0]), 1)
     share = min(share, _TILE)
     members = np.minimum(np.arange(-(-windows // share) * share), windows - 1)
@@ -50,9 +51,8 @@ def outward_forms(
         (tiled @ tiles.mT).reshape(len(members), terms, -1)[:windows]
         for tiles in (lefts, rights)
     )
-    left_values *= (offsets < (counts - starts.repeat(share)[:windows])[:, None])[
-        :, None
-    ]
+    past_tile_start = counts - starts.repeat(share)[:windows]
+    left_values *= offsets < past_tile_start[:, None, None]
     return np.vecdot(whole[:, :, None], coefficients[:, None]) + np.vecdot(
         left_values[:, :, None], right_values[:, None]
     )
