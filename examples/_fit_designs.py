@@ -4,7 +4,6 @@ A design is a function from a random generator to a fit.
 """
 
 import math
-from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,6 @@ from typing import Any
 import _test_designs as series
 import numpy as np
 from _catalogue import DESIGNS
-from _study import print_table, replicate
 from _test_designs import DAY
 from numpy.random import Generator
 from scipy.signal import lfilter
@@ -25,7 +23,6 @@ from eigenmef.exceptions import EstimationError
 Source = Callable[[Generator], Any]
 Design = Callable[[Generator], EigenMEFResults]
 DECADE = 2520
-LEVELS = ["fits", "1%", "5%", "10%"]
 VASICEK, CIR = models.Vasicek(), models.CIR()
 BROWNIAN, GEOMETRIC = models.BrownianMotion(), models.GeometricBrownianMotion()
 
@@ -101,31 +98,8 @@ def applied(name: str, nobs: int, **params: float) -> Design:
     return lambda rng: truth.apply(design.simulate(rng, nobs=nobs))
 
 
-def rejections(
-    name: str,
-    design: Design,
-    outcome: Callable[[EigenMEFResults, Generator], list[float]],
-    paths: int,
-    n_jobs: int,
-) -> tuple[FloatArray, list[float]]:
-    """Each fit's outcome, which starts with a p-value, and the columns of `LEVELS`."""
-
-    def trial(rng: Generator) -> list[float] | None:
-        try:
-            fit = design(rng)
-        except EstimationError:
-            return None
-        return outcome(fit, rng)
-
-    found = np.array(list(filter(None, replicate(name, trial, paths, n_jobs))))
-    return found, [len(found), *(found[:, :1] < [0.01, 0.05, 0.10]).mean(axis=0)]
-
-
-def print_tables(
-    tables: dict[str, dict[str, Design]], rates: Callable[..., Any], options: Namespace
-) -> None:
-    """``--only`` picks designs by their own name or by their table's title."""
-    for title, designs in tables.items():
-        chosen = {k: d for k, d in designs.items() if options.only in f"{title}: {k}"}
-        if chosen:
-            print_table(title, rates(chosen, options.paths, options.n_jobs))
+def fit_or_none(design: Design, rng: Generator) -> EigenMEFResults | None:
+    try:
+        return design(rng)
+    except EstimationError:
+        return None

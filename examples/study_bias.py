@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from _catalogue import DESIGNS, Design
-from _study import print_table, study_parser
+from _study import matching, print_table, study_parser
 from tqdm import tqdm
 
 from eigenmef import EigenMEF
@@ -55,10 +55,10 @@ def bias(name: str, paths: int, peer_paths: int = 0) -> pd.DataFrame:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = study_parser(__doc__, paths=200)
+    parser = study_parser(__doc__, paths=200, parallel=False)
     parser.add_argument("--peer-paths", type=int, default=5, help="0 leaves out pymle")
     options = parser.parse_args(argv)
-    names = tqdm([name for name in RATES if options.only in name], disable=None)
+    names = tqdm(matching(RATES, options.only), disable=None)
     tables = {name: bias(name, options.paths, options.peer_paths) for name in names}
     print_table("Bias in percent", pd.concat(tables), digits=1)
 

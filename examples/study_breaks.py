@@ -11,21 +11,19 @@ from _fit_designs import (
     CIR,
     DECADE,
     GEOMETRIC,
-    LEVELS,
     Design,
     catalogue,
     cir_fit,
     echoing,
+    fit_or_none,
     fitted,
-    print_tables,
-    rejections,
     student,
     vasicek_fit,
     wandering,
 )
-from _study import study_parser
+from _study import rejections, run_study, tabulate
 
-from eigenmef import BreakTest, EigenMEFResults
+from eigenmef import BreakTest
 from eigenmef._types import FloatArray
 
 p = partial
@@ -92,8 +90,10 @@ TABLES = {
 }
 
 
-def outcome(fit: EigenMEFResults, _: np.random.Generator) -> list[float]:
+def outcome(design: Design, rng: np.random.Generator) -> list[float] | None:
     """The p-values of the test, the drift and the noise; the date's error in steps."""
+    if (fit := fit_or_none(design, rng)) is None:
+        return None
     results = BreakTest(fit).run()
     error = abs(results.row() - 1 - SHARE * fit.nobs)
     return [results.pvalue, *(part.pvalue for part in results.parts.values()), error]
@@ -102,20 +102,24 @@ def outcome(fit: EigenMEFResults, _: np.random.Generator) -> list[float]:
 def rejection_rates(
     designs: dict[str, Design], paths: int, n_jobs: int = 1
 ) -> pd.DataFrame:
-    """The test at three levels, each component at 5%, and the date's error."""
-    rows = {}
-    for name, design in designs.items():
-        found, rates = rejections(name, design, outcome, paths, n_jobs)
-        errors = pd.Series(found[(found[:, 0] < 0.05) & (name in BROKEN), 3])
-        components = (found[:, 1:3] < 0.05).mean(axis=0)
-        rows[name] = [*rates, *components, *errors.quantile([0.5, 0.9])]
-    columns = [*LEVELS, "drift", "noise", "median error", "90% error"]
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    """The test at three levels, each component at 5%, and a true date's error."""
+
+    def row(found: FloatArray) -> dict[str, float]:
+        errors = pd.Series(found[found[:, 0] < 0.05, 3])
+        return {
+            "fits": len(found),
+            **rejections(found[:, :3], ["drift", "noise"]),
+            "median error": errors.quantile(0.5),
+            "90% error": errors.quantile(0.9),
+        }
+
+    table = tabulate(designs, outcome, row, paths, n_jobs)
+    table.loc[~table.index.isin(BROKEN), "median error":] = np.nan
     return table.dropna(axis=1, how="all")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    print_tables(TABLES, rejection_rates, study_parser(__doc__).parse_args(argv))
+    run_study(__doc__, TABLES, rejection_rates, argv)
 
 
 if __name__ == "__main__":

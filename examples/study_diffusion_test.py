@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from _rival_tests import barndorff_nielsen_shephard, lee_mykland
-from _study import print_table, replicate, study_parser
+from _study import rejections, run_study, tabulate
 from _test_tables import (
     AWKWARD,
     BEYOND_REACH,
@@ -45,21 +45,12 @@ def pvalues(design: Callable[..., Any], rng: np.random.Generator) -> list[float]
 
 def rejection_rates(designs: Designs, paths: int, n_jobs: int = 1) -> pd.DataFrame:
     """The default test at three levels, then the rivals at 5%; a row a design."""
-    rows = {}
-    for name, design in designs.items():
-        found = np.array(replicate(name, partial(pvalues, design), paths, n_jobs))
-        ours = found[:, :1] < [0.01, 0.05, 0.10]
-        rows[name] = [*ours.mean(axis=0), *(found[:, 1:] < 0.05).mean(axis=0)]
-    columns = ["1%", "5%", "10%", "BNS", "LM 16", "LM 270"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    row = partial(rejections, others=["BNS", "LM 16", "LM 270"])
+    return tabulate(designs, pvalues, row, paths, n_jobs)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__).parse_args(argv)
-    for title, designs in TABLES.items():
-        chosen = {name: d for name, d in designs.items() if options.only in name}
-        if chosen:
-            print_table(title, rejection_rates(chosen, options.paths, options.n_jobs))
+    run_study(__doc__, TABLES, rejection_rates, argv)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """The variance of each estimator over that of exact maximum likelihood."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from _catalogue import DESIGNS, Design
-from _study import print_table, replicate, study_parser
+from _study import run_study, tabulate
 from scipy.optimize import minimize
 
 from eigenmef import EigenMEF, EigenMEFResults
@@ -30,6 +29,7 @@ CASES = {name: DESIGNS[name] for name in EXACT} | {
         params={"kappa": 0.5, "mu": 0.03, "eps": 0.15}, dt=1 / 12, nobs=2400
     ),
 }
+TABLES = {"Largest variance ratio to maximum likelihood": CASES}
 ESTIMATORS = ("uchida", "optimal", "order 2", "order 3", "one-step, order 2")
 
 
@@ -58,21 +58,21 @@ def trial(design: Design, rng: np.random.Generator) -> list[FloatArray]:
     return [*(fit.point for fit in fits), maximum_likelihood(optimal[1])]
 
 
-def variance_ratios(name: str, paths: int, n_jobs: int = 1) -> pd.Series:
-    """For each estimator, the largest ratio over the parameters."""
-    estimates = replicate(name, partial(trial, CASES[name]), paths, n_jobs)
-    variances = np.var(estimates, axis=0)
-    return pd.Series((variances[:-1] / variances[-1]).max(axis=1), ESTIMATORS)
+def variance_ratios(
+    designs: dict[str, Design], paths: int, n_jobs: int = 1
+) -> pd.DataFrame:
+    """For each design and estimator, the largest ratio over the parameters."""
+
+    def row(estimates: FloatArray) -> dict[str, float]:
+        variances = estimates.var(axis=0)
+        ratios = (variances[:-1] / variances[-1]).max(axis=1)
+        return dict(zip(ESTIMATORS, ratios, strict=True))
+
+    return tabulate(designs, trial, row, paths, n_jobs)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__, paths=500).parse_args(argv)
-    rows = {
-        name: variance_ratios(name, options.paths, options.n_jobs)
-        for name in CASES
-        if options.only in name
-    }
-    print_table("Largest variance ratio to maximum likelihood", pd.DataFrame(rows).T)
+    run_study(__doc__, TABLES, variance_ratios, argv, paths=500)
 
 
 if __name__ == "__main__":

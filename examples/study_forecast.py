@@ -6,13 +6,12 @@ is ``parameter_uncertainty=True``.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from _catalogue import DESIGNS, Design
-from _study import print_table, replicate, study_parser
+from _study import run_study, tabulate
 
 from eigenmef import EigenMEF
 from eigenmef.exceptions import EstimationError, ModelError
@@ -48,8 +47,8 @@ CASES = {
 }
 
 
-def covered(chosen: Case, rng: np.random.Generator) -> list[float]:
-    """At each horizon, for each of `KINDS`."""
+def covered(chosen: Case, rng: np.random.Generator) -> list[float] | None:
+    """At each horizon, for each of `KINDS`; None if the fit is refused."""
     design = chosen.design
     year = round(1 / design.dt)
     path = design.simulate(rng, nobs=design.nobs + year)
@@ -61,7 +60,7 @@ def covered(chosen: Case, rng: np.random.Generator) -> list[float]:
         frames = [fit.forecast(year) for fit in (truth, fit)]
         frames.append(fit.forecast(year, parameter_uncertainty=True))
     except (EstimationError, ModelError):
-        return [np.nan] * len(KINDS) * len(steps)
+        return None
     inside = [
         (f["lower"].to_numpy() <= future) & (future <= f["upper"].to_numpy())
         for f in frames
@@ -71,19 +70,16 @@ def covered(chosen: Case, rng: np.random.Generator) -> list[float]:
 
 def coverage(cases: dict[str, Case], paths: int, n_jobs: int = 1) -> pd.DataFrame:
     """The share of paths inside the interval; a row a case."""
-    rows = {}
-    for name, chosen in cases.items():
-        found = np.array(replicate(name, partial(covered, chosen), paths, n_jobs))
-        found = found[np.isfinite(found[:, 0])]
-        rows[name] = [len(found), *found.mean(axis=0)]
     columns = [f"{kind}, {ahead}" for kind in KINDS for ahead in HORIZONS]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["fits", *columns])
+
+    def row(hits: np.ndarray) -> dict[str, float]:
+        return {"fits": len(hits), **dict(zip(columns, hits.mean(axis=0), strict=True))}
+
+    return tabulate(cases, covered, row, paths, n_jobs)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__).parse_args(argv)
-    chosen = {name: entry for name, entry in CASES.items() if options.only in name}
-    print_table("Coverage", coverage(chosen, options.paths, options.n_jobs))
+    run_study(__doc__, {"Coverage": CASES}, coverage, argv)
 
 
 if __name__ == "__main__":

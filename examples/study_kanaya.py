@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from _kanaya_direct import direct_statistics
-from _study import print_table, replicate, study_parser
+from _study import matching, print_table, replicate, study_parser
 from _test_designs import cir, paper_volatility
 from scipy.special import ndtri
 
@@ -58,11 +58,10 @@ def trial(design: Design, units: dict[str, int], rng: np.random.Generator) -> li
 
 def rejection_rates(paths: int, n_jobs: int = 1, only: str = "") -> pd.DataFrame:
     rows = {}
-    for name, (design, units) in DESIGNS.items():
-        if only in name:
-            outcomes = replicate(name, partial(trial, design, units), paths, n_jobs)
-            for unit, means in zip(units, np.mean(outcomes, axis=0), strict=True):
-                rows[name, unit] = means
+    for name, (design, units) in matching(DESIGNS, only).items():
+        outcomes = replicate(name, partial(trial, design, units), paths, n_jobs)
+        for unit, means in zip(units, np.mean(outcomes, axis=0), strict=True):
+            rows[name, unit] = means
     columns = [*(f"M, c = {c}" for c in FACTORS), "M2, c = 4", "M / null mean, c = 4"]
     return pd.DataFrame(rows, index=columns).T
 
@@ -118,8 +117,7 @@ def main(argv: list[str] | None = None) -> None:
     if options.fx:
         quotes |= exchange_quotes((read(options.fx[0]) * read(options.fx[1])).dropna())
     if quotes:
-        print("\n1985 to 2005, c = 4")
-        print(values_on(quotes).to_string(float_format="{:.3g}".format))
+        print_table("1985 to 2005, c = 4", values_on(quotes), notation="g")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Any
 import _test_designs as paths_of
 import numpy as np
 import pandas as pd
-from _study import print_table, replicate, study_parser
+from _study import matching, print_table, replicate, study_parser
 from numpy.random import Generator
 from scipy.integrate import cumulative_trapezoid
 from scipy.signal import lfilter
@@ -154,13 +154,10 @@ def trial(design: Design, rng: Generator) -> FloatArray:
 def coverage(paths: int, n_jobs: int = 1, only: str = "") -> pd.DataFrame:
     """Coverage by design and quantile, and the share of bounded drift bands."""
     tables = {}
-    for name, design in DESIGNS.items():
-        if only in name:
-            outcomes = np.array(replicate(name, partial(trial, design), paths, n_jobs))
-            table = pd.DataFrame(np.nanmean(outcomes, axis=0).T, QUANTILES, CURVES)
-            tables[name] = table.assign(
-                bounded=np.isfinite(outcomes[:, 0]).mean(axis=0)
-            )
+    for name, design in matching(DESIGNS, only).items():
+        outcomes = np.array(replicate(name, partial(trial, design), paths, n_jobs))
+        table = pd.DataFrame(np.nanmean(outcomes, axis=0).T, QUANTILES, CURVES)
+        tables[name] = table.assign(bounded=np.isfinite(outcomes[:, 0]).mean(axis=0))
     return pd.concat(tables)
 
 

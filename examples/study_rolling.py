@@ -100,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     only = parser.parse_args(argv).only
     if only != "speed":
         misses = accuracy(5000, (250, 600, 2500), 200)
-        print(misses.to_string(float_format="{:.0e}".format))
+        print_table("Largest misses", misses, digits=0, notation="e")
     if only != "accuracy":
         for rows, windows in SIZES.items():
             print_table(

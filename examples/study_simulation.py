@@ -103,7 +103,7 @@ def eigenvalue_table(only: str = "") -> pd.DataFrame:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = study_parser(__doc__, paths=2000)
+    parser = study_parser(__doc__, parallel=False)
     parser.add_argument("--nobs", type=int, default=1000, help="steps a path")
     args = parser.parse_args(argv)
     print_table(

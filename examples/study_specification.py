@@ -12,24 +12,22 @@ from _fit_designs import (
     CIR,
     DECADE,
     GEOMETRIC,
-    LEVELS,
     VASICEK,
     Design,
     applied,
     catalogue,
     cir_fit,
     echoing,
+    fit_or_none,
     fitted,
-    print_tables,
-    rejections,
     student,
     vasicek,
     vasicek_fit,
     wandering,
 )
-from _study import study_parser
+from _study import rejections, run_study, tabulate
 
-from eigenmef import EigenMEFResults, SpecificationTest
+from eigenmef import SpecificationTest
 
 p = partial
 HALF_DEVIATION = series.CIR_DAILY_DEVIATION / 2
@@ -98,7 +96,10 @@ TABLES = {
 }
 
 
-def pvalues(fit: EigenMEFResults, rng: np.random.Generator) -> list[float]:
+def pvalues(design: Design, rng: np.random.Generator) -> list[float] | None:
+    """Of the test, then of each component."""
+    if (fit := fit_or_none(design, rng)) is None:
+        return None
     results = SpecificationTest(fit).run(rng)
     return [results.pvalue, *(part.pvalue for part in results.parts.values())]
 
@@ -107,16 +108,16 @@ def rejection_rates(
     designs: dict[str, Design], paths: int, n_jobs: int = 1
 ) -> pd.DataFrame:
     """The test at three levels, then each component alone at 5%; a row a design."""
-    rows = {}
-    for name, design in designs.items():
-        found, rates = rejections(name, design, pvalues, paths, n_jobs)
-        rows[name] = [*rates, *(found[:, 1:] < 0.05).mean(axis=0)]
-    columns = [*LEVELS, "drift", "volatility", "shape", "serial"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+    def row(found: np.ndarray) -> dict[str, float]:
+        components = ["drift", "volatility", "shape", "serial"]
+        return {"fits": len(found), **rejections(found, components)}
+
+    return tabulate(designs, pvalues, row, paths, n_jobs)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    print_tables(TABLES, rejection_rates, study_parser(__doc__).parse_args(argv))
+    run_study(__doc__, TABLES, rejection_rates, argv)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from _study import print_table, study_parser
+from _study import paths_parser, print_table
 from tqdm import tqdm
 
 from eigenmef import EigenMEF
@@ -90,7 +90,7 @@ def reproduce(paths: int) -> pd.DataFrame:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__).parse_args(argv)
+    options = paths_parser(__doc__).parse_args(argv)
     title = (
         "gap: the largest distance to the paper's six figures, in Monte Carlo errors"
     )

@@ -62,5 +62,6 @@ def test_coarse_steps_leave_no_bias(name):
 
 
 def test_optimal_weights_match_maximum_likelihood():
-    ratios = study_efficiency.variance_ratios("CIR, kappa dt = 0.5", paths=40)
-    assert ratios["order 3"] < 1.05
+    name = "CIR, kappa dt = 0.5"
+    ratios = study_efficiency.variance_ratios({name: study_efficiency.CASES[name]}, 40)
+    assert ratios.loc[name, "order 3"] < 1.05
