@@ -231,6 +231,7 @@ MISSPECIFIED = {
     "AR -0.3 shocks, random walk, 10 years": vasicek(0, 10, ar=-0.3),
     "AR -0.15 shocks, kappa 0.5, 20 years": vasicek(0.5, 20, ar=-0.15),
     "AR -0.4 shocks, kappa 3, 10 years, weekly": vasicek(3, 10, WEEKLY, ar=-0.4),
+    "MA -0.3 shocks, kappa 1, 30 years, quarterly": vasicek(1, 30, QUARTERLY, ma=-0.3),
     "MA -0.5 shocks, kappa 2, 10 years": vasicek(2, 10, ma=-0.5),
     "MA -0.2 shocks, kappa 0.3, 20 years, monthly": vasicek(0.3, 20, MONTHLY, ma=-0.2),
     "AR 0.2 shocks, kappa 0.1, 20 years, monthly": vasicek(0.1, 20, MONTHLY, ar=0.2),
@@ -267,6 +268,5 @@ FRESH = {
         0.2, 10, WEEKLY, ma=0.4, shocks=student(5)
     ),
     "MA -0.5 shocks, kappa 20, 10 years": vasicek(20, 10, ma=-0.5),
-    "MA -0.3 shocks, kappa 1, 30 years, quarterly": vasicek(1, 30, QUARTERLY, ma=-0.3),
     "MA -0.1 shocks, kappa 1, 2 years": vasicek(1, 2, ma=-0.1),
 }

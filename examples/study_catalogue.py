@@ -74,7 +74,7 @@ def recovery(name: str, design: Design, paths: int, n_jobs: int = 1) -> pd.DataF
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__, paths=500).parse_args(argv)
+    options = study_parser(__doc__, paths=1000).parse_args(argv)
     for title, designs in TABLES.items():
         tables = {
             name: recovery(name, design, options.paths, options.n_jobs)

@@ -29,9 +29,8 @@ __all__ = ["COV_TYPES", "balanced_inverse", "is_serially_correlated", "sandwich"
 COV_TYPES = ("model", "robust", "HAC")
 # Squared residuals and the model count equally at this many effective observations.
 _EVEN_TRUST = 20
-# A negative correlation too weak to be sure of still spoils intervals, so they heed
-# one with this normal score, in samples of this length.
-_SUSPECT_SCORE, _SUSPECT_SIZE = -1.3, 50
+# From this length on, the intervals may heed a correlation too weak to be sure of.
+_SUSPECT_SIZE = 50
 
 
 class Calibration(NamedTuple):
@@ -45,7 +44,9 @@ class Calibration(NamedTuple):
     leverage : float
         The mean leverage, with each transition counted by its own.
     serial : ndarray or None
-        The shocks' sums of products by lag, where their correlation counts.
+        The shocks' sums of products by lag, where their correlation may count.
+    serial_score : float
+        The normal score of a negative correlation that is only suspected.
     growth : float
         The largest factor by which lags raised the variance of a drift parameter.
     noise : NoiseShape
@@ -55,6 +56,7 @@ class Calibration(NamedTuple):
     covariance: FloatArray
     leverage: float
     serial: FloatArray | None = None
+    serial_score: float = -math.inf
     growth: float = 1.0
     noise: NoiseShape = NoiseShape()
 
@@ -74,13 +76,14 @@ def sandwich(
 ) -> Sandwich:
     """``cov_type=None`` picks the default from ``eps_known`` and the residuals."""
     size, serial, is_default = len(root.shocks), None, cov_type is None
+    score = -math.inf
     if cov_type is None:
         sums, spread = serial_sums(root.shocks)
         cov_type = "model" if eps_known else "robust"
         if is_correlated(sums, spread, size):
             cov_type = "HAC"
-        elif size >= _SUSPECT_SIZE and sums[1] < _SUSPECT_SCORE * math.sqrt(spread):
-            serial = sums[:2]
+        elif size >= _SUSPECT_SIZE and sums[1] < 0:
+            serial, score = sums[:2], float(sums[1] / math.sqrt(spread))
     bread, fitted = balanced_inverse(root.jacobian), root.leverage.sum()
     leverage = float(root.leverage.dot(root.leverage) / max(fitted, 1))
 
@@ -90,7 +93,7 @@ def sandwich(
     if cov_type == "model":
         meat = root.model_variance()
         covariance = around(meat)
-        calibration = Calibration(covariance, leverage, serial)
+        calibration = Calibration(covariance, leverage, serial, score)
         return Sandwich(covariance, meat, cov_type, 0, calibration)
 
     in_noise, noise = np.array(root.in_noise), NoiseShape()
@@ -105,7 +108,7 @@ def sandwich(
         if modelled.diagonal().min() > 0:
             steady = robust + doubt * (modelled - robust)
     if cov_type == "robust":
-        calibration = Calibration(steady, leverage, serial, noise=noise)
+        calibration = Calibration(steady, leverage, serial, score, noise=noise)
         return Sandwich(robust, meat, cov_type, 0, calibration)
 
     lags = cov_kwds.get("maxlags", usual_lags(size))
@@ -115,7 +118,7 @@ def sandwich(
     meat = hac_meat(meat, kernel_sum(scores_of, size, lags), long_run, in_noise)
     covariance = around(meat)
     growth = np.fmax.reduce(np.diag(covariance / robust)[~in_noise], initial=1.0)
-    calibration = Calibration(steady, leverage, serial, float(growth), noise)
+    calibration = Calibration(steady, leverage, serial, score, float(growth), noise)
     return Sandwich(covariance, meat, cov_type, lags, calibration)
 
 

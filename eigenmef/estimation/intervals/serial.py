@@ -12,6 +12,8 @@ from eigenmef.sample import Sample
 
 # The level's part in the long-run ratio counts up to this factor either way.
 _LARGEST_REVISION = 10.0
+# A negative correlation too weak to be sure of still spoils intervals.
+_SUSPECT_SCORE = -1.3
 
 
 class Serial(NamedTuple):
@@ -26,6 +28,9 @@ def serial_allowance(calibration: Calibration, sample: Sample) -> Serial:
         return Serial(allowance=calibration.growth)
     before = sample.start - sample.start.mean()
     persistence = before @ (sample.end - sample.end.mean()) / (before @ before)
+    # A fast fitted rate absorbs a correlation, and shrinks its score (Durbin's h).
+    if calibration.serial_score > _SUSPECT_SCORE * np.clip(persistence / 0.8, 0.3, 1):
+        return Serial()
     long_run, growth = long_run_from(calibration.serial), calibration.growth
     order = len(calibration.serial)
     if 1 - 1 / order < persistence < 1:
