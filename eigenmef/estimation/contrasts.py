@@ -45,9 +45,8 @@ class TTestResults(Summarized):
     def statistic(self) -> FloatArray:
         """``(effect - null) / sd``."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return (
-                np.where(self.effect == self.null, 0, self.effect - self.null) / self.sd
-            )
+            gaps = self.effect - self.null
+            return np.where(gaps == 0, 0, gaps / self.sd)
 
     @property
     def tvalue(self) -> FloatArray:

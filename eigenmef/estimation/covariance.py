@@ -15,7 +15,6 @@ from eigenmef.estimation.dependence import (
     autocovariances,
     autoregression_order,
     is_correlated,
-    is_serially_correlated,
     kernel_sum,
     long_run_from,
     noise_shape,
@@ -23,8 +22,6 @@ from eigenmef.estimation.dependence import (
     usual_lags,
 )
 from eigenmef.estimation.root import Root
-
-__all__ = ["COV_TYPES", "balanced_inverse", "is_serially_correlated", "sandwich"]
 
 COV_TYPES = ("model", "robust", "HAC")
 # Squared residuals and the model count equally at this many effective observations.

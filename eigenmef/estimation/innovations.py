@@ -8,6 +8,7 @@ import numpy as np
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.problem import Problem
+from eigenmef.exceptions import EstimationError
 from eigenmef.models import Model
 from eigenmef.models.coordinates import COORDINATES, IDENTITY, Coordinate
 from eigenmef.models.grid import Cumulants, Grid, count_substeps, place_nodes
@@ -75,6 +76,12 @@ class GridInnovations:
 
     def _lay_grid(self, states: FloatArray, substeps: int) -> None:
         nodes, order = np.unique(self.coordinate.value(states), return_index=True)
+        if len(nodes) < 4 or not np.isfinite(nodes).all():
+            raise EstimationError(
+                f"The data's range, {self.sample.values.min():.17g} to "
+                f"{self.sample.values.max():.17g}, has too few digits, or the model "
+                "too steep a volatility, to lay a grid over it. Subtract the level."
+            )
         self.states, sample = states[order], self.sample
         self.grid = Grid(nodes, float(np.max(sample.steps)), substeps)
         some = self.coordinate.value(sample.start[:: 1 + sample.nobs // 256])

@@ -45,6 +45,8 @@ def parse_restrictions(fit: Estimate, given: Any) -> Restrictions:
                 "tested. Fit again without it in fixed=."
             )
     labels = [_label(row, names) for row in matrix]
+    # A contradicted eps is estimated, but is none of the names.
+    matrix = np.pad(matrix, [(0, 0), (0, len(fit.point) - len(names))])
     return Restrictions(matrix[:, list(fit.free)], values, labels)
 
 
@@ -88,7 +90,11 @@ def linearize_function(
             return pd.Series(function(fit.labelled(point)), dtype=float)
 
     origin = np.zeros(len(free))
-    values = values_at(origin)
+    values = values_at(origin) if callable(function) else None
+    if values is None or values.empty:
+        raise ValueError(
+            f"func must take params and return one or more numbers, got {function!r}."
+        )
     slopes = approx_fprime(
         origin, lambda m: values_at(m).to_numpy(), 2.0, centered=True
     )

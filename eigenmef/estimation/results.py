@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -101,7 +102,7 @@ class EigenMEFResults(Summarized, Inference):
         return self._dated(self.residuals.standardized, "standardized")
 
     def _dated(self, values: FloatArray, name: str) -> pd.Series:
-        return pd.Series(values, self.sample.end_index, name=name, copy=True)
+        return pd.Series(values, self.sample.end_index.view(), name=name, copy=True)
 
     @cached_property
     def llf(self) -> float:
@@ -196,8 +197,8 @@ class EigenMEFResults(Summarized, Inference):
         ``parameter_uncertainty=True`` widens the interval for their error, which
         matters once the horizon is more than a few hundredths of the sample.
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, got {alpha!r}.")
+        if not (isinstance(alpha, Real) and 1e-12 <= alpha < 1):
+            raise ValueError(f"alpha must be between 1e-12 and 1, got {alpha!r}.")
         dates = self.sample.future_index(steps)
         x0, times = self.sample.values[-1], self.dt * np.arange(1.0, steps + 1)
         warn_if_explosive(self.source or self, times[-1])

@@ -138,12 +138,13 @@ def _scoring_step(
             raise unidentified(names, "other values fit it equally well")
         return None
     errors = np.diag(information) ** -0.5
-    scaled = system.jacobian * errors
-    sizes = np.abs(scaled).max(axis=1)
-    if not sizes.all():
+    scaled = np.column_stack([system.jacobian * errors, total])
+    scaled /= np.abs(scaled[:, :-1]).max(axis=1, keepdims=True)
+    # LAPACK may never return from a matrix that is not finite.
+    if not np.isfinite(scaled).all():
         return None
-    change = -errors * np.linalg.lstsq(scaled / sizes[:, None], total / sizes, 0)[0]
-    length = np.sqrt(abs(change @ information @ change))
+    change = -errors * np.linalg.lstsq(scaled[:, :-1], scaled[:, -1], 0)[0]
+    length = float(np.sqrt(abs(change @ information @ change)))
     noise_change = np.sqrt(
         abs(change @ system.noise_information @ change) / (2 * len(system.shocks))
     )

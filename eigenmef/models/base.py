@@ -66,6 +66,14 @@ class Model(ABC):
         The open state space.
     equation : str
         The equation as summaries print it.
+
+    Examples
+    --------
+    >>> class Cubic(Model):
+    ...     def drift(self, x, a):
+    ...         return -a * x**3
+    >>> Cubic().param_names
+    ('a',)
     """
 
     support: tuple[float, float] = (-math.inf, math.inf)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from eigenmef._blocks import blocks
+from eigenmef._seeds import as_generator
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Model, as_number
@@ -114,12 +115,7 @@ def _checked_steps(dt: Any, nobs: int) -> Floats:
 
 def _fast_generator(rng: Seed) -> np.random.Generator:
     """A stream seeded from ``rng``, of numpy's quickest kind."""
-    try:
-        seed = np.random.default_rng(rng).integers(2**63, size=4)
-    except (TypeError, ValueError) as error:
-        raise ModelError(
-            f"rng must be a seed of 0 or more, a numpy Generator or None, got {rng!r}."
-        ) from error
+    seed = as_generator(rng).integers(2**63, size=4)
     return np.random.Generator(np.random.SFC64(seed))
 
 

@@ -14,6 +14,8 @@ from scipy import stats
 from statsmodels.iolib.summary2 import summary_col
 
 from eigenmef import EigenMEF, estimates_table
+from eigenmef.estimation.equations import System
+from eigenmef.estimation.solver import _scoring_step
 from eigenmef.exceptions import (
     DataError,
     EigenMEFWarning,
@@ -53,7 +55,7 @@ def test_changing_what_a_result_returns_changes_nothing(rate):
         series.iloc[0] = 99.0
         series.index.name = "changed"
     assert str(fit.summary()) == text
-    assert fit.params.index.name is None
+    assert fit.params.index.name is None and fit.resid.index.name is None
 
 
 def test_a_nan_is_missing(rate):
@@ -129,6 +131,8 @@ def test_a_contradicted_eps_gives_the_datas_errors(name, factor):
     assert caught[0].filename == __file__
     assert_allclose(fit.bse, free.bse.drop("eps"))
     assert_allclose(fit.conf_int(), free.conf_int().drop("eps"))
+    upper = fit.conf_int().iloc[0, 1]
+    assert fit.t_test({fit.names[0]: upper}).pvalue == pytest.approx(0.05, abs=1e-4)
     assert "contradict" in words(fit.summary())
 
 
@@ -302,3 +306,18 @@ def test_an_exponents_error_is_free_of_the_unit_under_serial_correlation(rate):
     smooth = rate.rolling(2).mean()
     errors = [EigenMEF(model).fit(smooth * scale, 1).bse["g"] for scale in (1, 100)]
     assert errors[0] == pytest.approx(errors[1], rel=1e-3)
+
+
+def test_a_search_that_overflows_takes_no_step():
+    problem = EigenMEF(Vasicek()).fit([1, 2, 2.5, 2.2, 2.9], dt=1).problem
+    size = np.full((3, 3), 1e200) + np.eye(3)
+    design, noise = 1e-150 * np.eye(2, 4), np.diag([0, 0, 1.0])
+    system = System(size, np.ones((3, 4)), np.ones(4), size, design, noise, 1.0)
+    with np.errstate(all="ignore"):
+        assert _scoring_step(problem, system, np.ones(3), at_start=False) is None
+
+
+@pytest.mark.parametrize("function", [3, lambda p: []])
+def test_the_delta_method_needs_a_function_with_a_result(rate, function):
+    with pytest.raises(ValueError, match="func must"):
+        EigenMEF(CIR()).fit(rate).delta_method(function)

@@ -49,7 +49,7 @@ class Fieller:
         return self.radius if self.pull > 0 else -self.pull
 
     def score(self, value: float) -> float:
-        turn = math.atan((value - self.centre) / self.unit) - self._angle
+        turn = math.atan2(value - self.centre, self.unit) - self._angle
         size = min(self.radius * math.sin(min(abs(turn), math.pi / 2)), self._largest)
         return float(student_to_normal(math.copysign(size, turn), self.dof))
 
