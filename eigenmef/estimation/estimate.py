@@ -56,9 +56,13 @@ class Estimate(SampleResults):
         model = self.diffusion
         return model.param_names if "eps" in self.problem.known else model.point_names
 
+    @property
+    def labels(self) -> pd.Index:
+        return _labels(self.names).view()
+
     def labelled(self, values: FloatArray) -> pd.Series:
         """A fresh Series of the entries of a point-like array that `params` has."""
-        labels = _labels(self.names).view()
+        labels = self.labels
         return pd.Series(values[: len(labels)].copy(), labels, copy=False)
 
     @property
@@ -81,7 +85,7 @@ class Estimate(SampleResults):
     @property
     def tvalues(self) -> pd.Series:
         """``params / bse``."""
-        return self.params / self.bse
+        return self.labelled(self.point / self.errors)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`; a fixed parameter has zero variance."""

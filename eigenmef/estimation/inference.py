@@ -97,7 +97,7 @@ class Inference(Estimate):
         >>> EigenMEF(Vasicek()).fit(walk, dt=1 / 252).conf_int().loc["mu"].tolist()
         [-inf, inf]
         """
-        names = self.params.index
+        names = self.labels
         bounds = np.full((len(self.point), 2), np.nan)
         for index, pivot in self._pivots(method).by_index.items():
             bounds[index] = interval(pivot, alpha)

@@ -22,16 +22,17 @@ _HEAVY_KURTOSIS = 6
 def summarize(fit: EigenMEFResults, alpha: float) -> Summary:
     model, estimated = fit.diffusion, fit.source or fit
     bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    columns = [fit.params, fit.bse, fit.tvalues, estimated.pvalues]
-    rows = np.column_stack([*columns, estimated.conf_int(alpha)])
+    values, errors = fit.point[: len(fit.names)], fit.errors[: len(fit.names)]
+    tests = estimated.pvalues.to_numpy(), estimated.conf_int(alpha).to_numpy()
+    rows = np.column_stack([values, errors, values / errors, *tests])
     tables = [
         Table(["coef", "std err", "t", "P>|t|", *bounds], fit.names, rows.tolist())
     ]
     reversion = estimated.reversion(alpha)
     notes = [*_cautions(fit), *fit.sample.notes(), estimated.interval_note]
     if len(reversion):
-        labels, values = list(reversion.index), reversion.to_numpy().tolist()
-        tables.append(Table(["estimate", *bounds], labels, values))
+        labels, cells = reversion.index.tolist(), reversion.to_numpy().tolist()
+        tables.append(Table(["estimate", *bounds], labels, cells))
     return Summary(
         "Eigenfunction Martingale Estimation",
         [f"{model.name}: {model.equation}"],
