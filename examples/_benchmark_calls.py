@@ -252,7 +252,11 @@ CALLS = [
     ),
     Call(
         "compare three models",
-        direct(lambda d: eigenmef.compare([Vasicek(), CIR(), CKLS()], d, dt=step(d))),
+        direct(
+            lambda d: eigenmef.compare(
+                [Vasicek(), CIR(), CKLS()], d, dt=step(d), progress=False
+            )
+        ),
     ),
     Call(
         "fit ten columns",

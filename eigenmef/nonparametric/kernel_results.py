@@ -33,6 +33,8 @@ OPERATORS = {"generator": actual_changes, "diffusion_operator": taylor_changes}
 GRID_POINTS = 200
 CLUSTERING_ROWS = 2**18
 
+MOST_STATES = 50_000_000
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class KernelDiffusionResults(Summarized, SampleResults):
@@ -223,6 +225,10 @@ def _model_curves(fit: Any, x: FloatArray, sample: Sample) -> tuple[Floats, Floa
 
 
 def _points(x: ArrayLike) -> FloatArray:
+    if (size := getattr(x, "size", 0)) > MOST_STATES:
+        raise ValueError(
+            f"x has {size:,} states; the limit is {MOST_STATES:,}. Use a coarser grid."
+        )
     try:
         return np.asarray(x, dtype=float).ravel()
     except (TypeError, ValueError) as error:
