@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.root import Root, alternates, noiseless, unidentified
@@ -41,74 +44,58 @@ def implied_law(
     return shape._replace(rate=rate, level=centre, push=push)
 
 
+class _Regression(NamedTuple):
+    """``mean_change + slope * (Z - centre)``, and the weights' two moments."""
+
+    centre: float
+    mean_change: float
+    slope: float
+    total: float
+    spread: float
+
+
 def regression_root(problem: Problem, shape: Pearson) -> Root:
     """Regress the change of ``Z`` on ``Z``, with weights ``1 / sigma**2``."""
-    model, sample = problem.model, problem.sample
-    step, z = float(sample.steps), model.coordinate.value(sample.start)
-    residual = model.coordinate.value(sample.end) - z
-    weight = regression_weight(shape, z)
-    total = weight.sum()
-    centre, mean_change = weight @ z / total, weight @ residual / total
-    offset = z - centre
-    lever = weight * offset
-    spread = lever @ offset
-    if not spread > 0:
-        raise unidentified(["kappa"], "every transition starts from the same value")
-    residual -= mean_change
-    slope = lever @ residual / spread
-    if not slope > -1:
-        raise alternates(1 + slope)
-    residual -= slope * offset
-
-    law = implied_law(shape, centre, mean_change, slope, step)
+    model, sample, count = problem.model, problem.sample, len(problem.free)
+    step, rows = float(sample.steps), np.empty((5, sample.nobs))
+    line = _regress(problem, shape, *rows[:3])
+    law = implied_law(shape, line.centre, line.mean_change, line.slope, step)
     # Mean and variance are straight lines in Z, which two states pin down.
-    width = np.sqrt(spread / total)
-    states = np.array([centre, centre + width])
-    width = states[1] - centre
-    unit = law.variance(states, step)
-    variance = unit[0] + (unit[1] - unit[0]) / width * offset if shape.c1 else unit[0]
-    shocks = residual / np.sqrt(variance)
-    eps = _noise_level(problem, shocks, np.hypot(mean_change, width) / np.sqrt(unit[0]))
+    states = line.centre + np.array([0, np.sqrt(line.spread / line.total)])
+    width, unit = states[1] - states[0], law.variance(states, step)
+    sums = sum(
+        _fill_terms(line, unit[0], (unit[1] - unit[0]) / width, *rows[:, block])
+        for block in blocks(sample.nobs)
+    )
+    exposure, pull, level_variance, slope_variance = sums
+    scores, shocks, leverage = rows[:count], rows[3], rows[4]
+    eps = _noise_level(
+        problem, shocks, np.hypot(line.mean_change, width) / unit[0] ** 0.5
+    )
     if abs(law.rate) * sample.span < 1e-11:
         raise unidentified(["mu"], "it shows no mean reversion at all")
     shocks /= eps
-    point = np.array([*model.from_linear(law.rate, centre, law.push, eps), eps])
+    if count == 3:
+        np.square(shocks, out=scores[2])
+        scores[2] -= problem.residual_share
+        scores[2] *= eps
 
-    count = len(problem.free)
-    probe = model.pearson(point[:, None] + 1j * _COMPLEX_STEP * np.eye(3))
-    assert probe is not None
-    d_drift, d_mean, d_variance = (
-        _line(values, width)[:count]
-        for values in (
-            probe.drift(states[:, None]),
-            probe.mean_change(states[:, None], step),
-            probe.variance(states[:, None], step),
-        )
+    point = np.array([*model.from_linear(law.rate, line.centre, law.push, eps), eps])
+    d_drift, d_mean, d_variance = _line_gradients(problem, point, states)
+    jacobian = np.array(
+        [
+            -line.spread * d_mean[:, 1],
+            -line.total * d_mean[:, 0],
+            -d_variance @ exposure / eps**3 - 2 / eps * d_mean @ pull,
+        ]
     )
     # The regression's own two equations stay well conditioned as kappa nears zero.
-    mixing = np.eye(count)
+    mixing, model_variance = np.eye(3), np.diag([0, 0, 2.0 * sample.nobs])
     mixing[:2, :2] = d_drift[:2, ::-1]
-    scores, jacobian = np.empty((count, len(z))), np.empty((count, count))
-    np.multiply(lever, residual, out=scores[0])
-    np.multiply(weight, residual, out=scores[1])
-    jacobian[:2] = -spread * d_mean[:, 1], -total * d_mean[:, 0]
-    if count == 3:
-        squares = np.square(shocks, out=scores[2])
-        exposure = squares / variance
-        jacobian[2] = d_variance @ (exposure.sum(), exposure @ offset) / -eps
-        if shape.c1:
-            pull = residual / variance
-            jacobian[2] -= 2 / eps * d_mean @ (pull.sum(), pull @ offset)
-        squares -= problem.residual_share
-        squares *= eps
-
-    def model_variance() -> FloatArray:
-        loadings = np.array([lever, weight])
-        matrix = np.diag([0, 0, 2.0 * len(z)])
-        matrix[:2, :2] = loadings * variance @ loadings.T
-        return eps**2 * matrix[:count, :count]
-
-    leverage = weight / total + lever * offset / spread
+    model_variance[:2, :2] = slope_variance[::-1], level_variance[::-1]
+    jacobian, mixing, model_variance = (
+        matrix[:count, :count] for matrix in (jacobian, mixing, eps**2 * model_variance)
+    )
     return Root(
         point,
         problem.free,
@@ -120,6 +107,57 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
         problem.in_noise,
         mixing,
     )
+
+
+def _regress(
+    problem: Problem,
+    shape: Pearson,
+    offset: FloatArray,
+    change: FloatArray,
+    weight: FloatArray,
+) -> _Regression:
+    """Fills the arrays with ``Z`` and its change, less their means, and the weights."""
+    value, sample = problem.model.coordinate.value, problem.sample
+    z = value(sample.start)
+    np.subtract(value(sample.end), z, out=change)
+    weight[:] = regression_weight(shape, z)
+    total = weight.sum()
+    centre, mean_change = weight @ z / total, weight @ change / total
+    np.subtract(z, centre, out=offset)
+    change -= mean_change
+    lever = weight * offset
+    spread = lever @ offset
+    if not spread > 0:
+        raise unidentified(["kappa"], "every transition starts from the same value")
+    slope = lever @ change / spread
+    if not slope > -1:
+        raise alternates(1 + slope)
+    return _Regression(*np.array([centre, mean_change, slope, total, spread]))
+
+
+def _fill_terms(
+    line: _Regression,
+    variance_at_centre: float,
+    variance_slope: float,
+    *rows: FloatArray,
+) -> FloatArray:
+    """Turns a block of `_regress`'s rows into scores, and fills shocks and leverage.
+
+    Working in place keeps the peak under ten times the input. Returns the sums, each
+    against 1 and the offset, that the Jacobian and the model's variance need.
+    """
+    offset, residual, weight, shocks, leverage = rows
+    residual -= line.slope * offset
+    variance = variance_at_centre + variance_slope * offset
+    lever, pull, loaded = weight * offset, residual / variance, weight * variance
+    np.divide(residual, np.sqrt(variance), out=shocks)
+    np.multiply(lever, offset / line.spread, out=leverage)
+    leverage += weight / line.total
+    terms = pull * pull, pull, loaded * weight, loaded * lever
+    sums = np.array([(term.sum(), term @ offset) for term in terms])
+    np.multiply(lever, residual, out=offset)
+    residual *= weight
+    return sums
 
 
 def _noise_level(problem: Problem, unit_shocks: FloatArray, signal: float) -> float:
@@ -138,7 +176,16 @@ def _noise_level(problem: Problem, unit_shocks: FloatArray, signal: float) -> fl
     return float(size)
 
 
-def _line(values: Floats, width: float) -> FloatArray:
-    """Each parameter's derivative of a line in Z, as intercept and slope."""
-    first, second = values.imag / _COMPLEX_STEP
-    return np.array([first, (second - first) / width]).T
+def _line_gradients(
+    problem: Problem, point: FloatArray, states: FloatArray
+) -> FloatArray:
+    """The gradients of the drift, mean and variance, each as intercept and slope."""
+    probe = problem.model.pearson(point[:, None] + 1j * _COMPLEX_STEP * np.eye(3))
+    assert probe is not None
+    at, step = states[:, None], problem.sample.steps
+    values = np.array(
+        [probe.drift(at), probe.mean_change(at, step), probe.variance(at, step)]
+    )
+    lines = values.imag.swapaxes(1, 2) / _COMPLEX_STEP
+    lines[..., 1] = (lines[..., 1] - lines[..., 0]) / (states[1] - states[0])
+    return lines

@@ -88,7 +88,7 @@ def sandwich(
         return bread @ meat @ bread.T
 
     if cov_type == "model":
-        meat = root.model_variance()
+        meat = root.model_variance
         covariance = around(meat)
         calibration = Calibration(covariance, leverage, serial, score)
         return Sandwich(covariance, meat, cov_type, 0, calibration)
@@ -101,7 +101,7 @@ def sandwich(
         meat = inflated(meat, in_noise, noise.inflation)
     steady = robust = around(meat)
     if doubt := _doubt(leverage):
-        modelled = around(root.model_variance())
+        modelled = around(root.model_variance)
         if modelled.diagonal().min() > 0:
             steady = robust + doubt * (modelled - robust)
     if cov_type == "robust":

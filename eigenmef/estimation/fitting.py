@@ -50,7 +50,7 @@ def find_root(problem: Problem, start: Mapping[str, float]) -> Root:
     with suppress(EstimationError):
         loose = solve(problem.with_eps_free(), start)
         eps, bread = loose.point[-1], balanced_inverse(loose.jacobian)[-1]
-        degrees = eps**2 / (2 * bread @ loose.model_variance() @ bread)
+        degrees = eps**2 / (2 * bread @ loose.model_variance @ bread)
         if not eps_is_plausible((eps / problem.known["eps"]) ** 2, degrees):
             return loose
     return solve(problem, start)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from eigenmef._types import FloatArray
@@ -27,8 +26,8 @@ class Root:
         The martingale differences over their standard deviation in the model.
     leverage : ndarray
         Each transition's share in its own fitted drift.
-    model_variance : callable
-        Gives ``Var M`` as the model has it.
+    model_variance : ndarray
+        ``Var M`` as the model has it.
     in_noise : list of bool
         Whether each free parameter enters ``eps * sigma``.
     mixing : ndarray, optional
@@ -41,7 +40,7 @@ class Root:
     scores: FloatArray
     shocks: FloatArray
     leverage: FloatArray
-    model_variance: Callable[[], FloatArray]
+    model_variance: FloatArray
     in_noise: list[bool]
     mixing: FloatArray | None = None
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray
 from eigenmef.estimation.closed_form import regression_root, regression_shape
 from eigenmef.estimation.equations import System, linearize
@@ -186,19 +187,25 @@ def _root(
             "or its steps are too uneven. Leave out outliers and the longest steps, or "
             "fit a narrower stretch of the series."
         )
-    design = system.design
-    design /= np.linalg.norm(design, axis=1, keepdims=True)
-    hat = np.linalg.pinv(design @ design.T, hermitian=True)
     return Root(
         point,
         problem.free,
         system.jacobian,
         system.scores,
         system.shocks,
-        np.einsum("pn,pn->n", hat @ design, design),
-        system.model_variance.copy,
+        _leverage(system.design),
+        system.model_variance,
         problem.in_noise,
     )
+
+
+def _leverage(design: FloatArray) -> FloatArray:
+    design /= np.sqrt(np.vecdot(design, design))[:, None]
+    hat = np.linalg.pinv(design @ design.T, hermitian=True)
+    leverage = np.empty(design.shape[1])
+    for rows in blocks(len(leverage)):
+        leverage[rows] = np.einsum("pn,pn->n", hat @ design[:, rows], design[:, rows])
+    return leverage
 
 
 def _failure(problem: Problem, first: FloatArray, last: FloatArray) -> EstimationError:

@@ -38,7 +38,7 @@ def summarize(fit: EigenMEFResults, alpha: float) -> Summary:
         [f"{model.name}: {model.equation}"],
         [*fit.sample.facts(), *_facts(fit)],
         tables,
-        _verdict(estimated, reversion, np.isinf(rows[:, -2:]).any(), alpha),
+        _verdict(estimated, reversion, bool(np.isinf(rows[:, -2:]).any()), alpha),
         notes,
     )
 
