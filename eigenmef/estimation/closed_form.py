@@ -63,7 +63,7 @@ def regression_root(problem: Problem, shape: Pearson) -> Root:
     # Mean and variance are straight lines in Z, which two states pin down.
     states = line.centre + np.array([0, np.sqrt(line.spread / line.total)])
     width, unit = states[1] - states[0], law.variance(states, step)
-    sums = sum(
+    sums: Floats = sum(
         _fill_terms(line, unit[0], (unit[1] - unit[0]) / width, *rows[:, block])
         for block in blocks(sample.nobs)
     )
@@ -131,7 +131,7 @@ def _regress(
         raise unidentified(["kappa"], "every transition starts from the same value")
     slope = lever @ change / spread
     if not slope > -1:
-        raise alternates(1 + slope)
+        raise alternates(float(1 + slope))
     return _Regression(*np.array([centre, mean_change, slope, total, spread]))
 
 
