@@ -8,10 +8,18 @@ import pandas as pd
 
 import eigenmef
 from eigenmef import DiffusionHypothesisTest, EigenMEF, KernelDiffusion
-from eigenmef.models import CIR, CKLS, Diffusion, DoubleWell, Vasicek
+from eigenmef.models import (
+    CIR,
+    CKLS,
+    Diffusion,
+    DoubleWell,
+    GeometricBrownianMotion,
+    Vasicek,
+)
 
 DT = 1 / 252
 CIR_POINT, WELL_POINT = (0.6, 0.09, 0.06), (1.0, 1.0, 0.7)
+GEOMETRIC_POINT = (0.005, 0.1)
 TYPED_WELL = Diffusion(lambda x, a, b: a * x - b * x**3)
 TYPED_CIR = Diffusion(lambda x, kappa, mu: kappa * (mu - x), lambda x: np.sqrt(x))
 WINDOW = 200
@@ -80,8 +88,9 @@ def kernel_curves(bandwidth_share: float | None) -> Setup:
 
 def simulation(model: Any, point: Any, paths: int | None) -> Setup:
     def call(data: Any) -> Any:
-        nobs = min(len(data), 5000) if paths else len(data)
-        return model.simulate(point, x0=point[1], nobs=nobs, dt=DT, paths=paths, rng=0)
+        return model.simulate(
+            point, x0=point[1], nobs=len(data), dt=DT, paths=paths, rng=0
+        )
 
     return direct(call)
 
@@ -119,11 +128,21 @@ def pymle_simulation(name: str, point: Any, paths: int | None, **options: Any) -
     def call(data: Any) -> Any:
         from pymle.sim.Simulator1D import Simulator1D
 
-        model, nobs = pymle_model(name), min(len(data), 5000) if paths else len(data)
+        model, nobs = pymle_model(name), len(data)
         model.params = np.array(point)
         return Simulator1D(point[1], nobs, DT, model, **options).sim_path(paths or 1)
 
     return direct(call)
+
+
+def sdepy_cir(nobs: int, paths: int | None) -> Any:
+    import sdepy
+
+    kappa, mu, eps = CIR_POINT
+    process = sdepy.cox_ingersoll_ross_process(
+        paths=paths or 1, x0=mu, theta=mu, k=kappa, xi=eps
+    )
+    return process(DT * np.arange(nobs + 1))
 
 
 def autoreg(x: Any) -> Any:
@@ -180,7 +199,15 @@ def simulation_calls(label: str, paths: int | None) -> list[Call]:
         Call(
             f"simulate CIR, {label}",
             simulation(CIR(), CIR_POINT, paths),
-            {"pymle": (pymle_simulation("CIR", CIR_POINT, paths), 4)},
+            {
+                "pymle": (pymle_simulation("CIR", CIR_POINT, paths), 4),
+                "sdepy": (direct(lambda data: sdepy_cir(len(data), paths)), 2),
+            },
+        ),
+        Call(
+            f"simulate geometric, {label}",
+            simulation(GeometricBrownianMotion(), GEOMETRIC_POINT, paths),
+            {"pymle": (pymle_simulation("GeometricBM", GEOMETRIC_POINT, paths), 4)},
         ),
         Call(
             f"simulate double well, {label}",

@@ -1,5 +1,6 @@
 """The main job, the full study, and small versions of the estimator's studies."""
 
+import benchmark
 import full_study
 import pandas as pd
 import pytest
@@ -65,3 +66,9 @@ def test_optimal_weights_match_maximum_likelihood():
     name = "CIR, kappa dt = 0.5"
     ratios = study_efficiency.variance_ratios({name: study_efficiency.CASES[name]}, 40)
     assert ratios.loc[name, "order 3"] < 1.05
+
+
+def test_the_benchmark_reaches_every_call(monkeypatch):
+    monkeypatch.setattr(benchmark, "SECONDS_A_CALL", 0)
+    table = benchmark.speed(benchmark.CALLS, [250], peers=False)
+    assert list(table.index.unique("call")) == [call.name for call in benchmark.CALLS]
