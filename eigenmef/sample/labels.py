@@ -9,7 +9,7 @@ import pandas as pd
 def label_text(label: Any) -> str:
     """A date without its midnight, or any other label as it prints."""
     if isinstance(label, pd.Timestamp) and label == label.normalize():
-        return str(label.date())
+        return label.isoformat().partition("T")[0]
     if isinstance(label, float | np.floating):
         return f"{label:.10g}"
     return str(label)

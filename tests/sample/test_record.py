@@ -119,3 +119,9 @@ def test_a_sample_cannot_be_changed_through_what_it_hands_out(holed):
 def test_an_integer_dt_beyond_floating_point_is_refused(walk):
     with pytest.raises(DataError, match="dt is"):
         as_sample(walk(5), 10**400)
+
+
+def test_dates_past_the_year_9999_have_a_label():
+    days = np.datetime64("12000-01-03", "s") + np.arange(5) * np.timedelta64(1, "D")
+    sample = as_sample(pd.Series([1.0, 2, 4, 3, 5], pd.DatetimeIndex(days)))
+    assert sample.label(-1) == "12000-01-07"
