@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 PATHS_PER_TASK = 25
@@ -88,7 +89,9 @@ def replicate(
     tasks = [seeds[i : i + PATHS_PER_TASK] for i in range(0, paths, PATHS_PER_TASK)]
 
     def run(batch: list[np.random.SeedSequence]) -> list[Any]:
-        return [trial(np.random.default_rng(seed)) for seed in batch]
+        # BLAS sums in an order that depends on its number of threads.
+        with threadpool_limits(1):
+            return [trial(np.random.default_rng(seed)) for seed in batch]
 
     batches = Parallel(n_jobs, return_as="generator")(map(delayed(run), tasks))
     progress = tqdm(batches, name, len(tasks), leave=False, disable=None)

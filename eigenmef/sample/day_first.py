@@ -38,7 +38,7 @@ def refuse_swapped(index: pd.DatetimeIndex) -> None:
     either = (day < 12) & (day != month)
     if either.sum() < 3:
         return
-    swapped = (years.astype("M8[M]") + day).astype("M8[D]") + month
+    swapped = (years + day.astype("m8[M]")).astype("M8[D]") + month.astype("m8[D]")
     mended = np.where(either, swapped, dates)
     regains_order = is_monotonic(mended) and not is_monotonic(dates)
     loses_weekends = np.sum(~np.is_busday(dates)) >= 8 and np.is_busday(mended).all()

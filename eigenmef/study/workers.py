@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -42,14 +43,19 @@ class Workers:
 
         # Without max_nbytes, long arrays would reach a worker as memory maps.
         parallel = Parallel(self.n_jobs, return_as="generator", max_nbytes=None)
-        results = parallel(delayed(function)(*arguments(piece)) for piece in pieces)
-        with tqdm(
-            total=sum(piece.stop - piece.start for piece in pieces),
-            unit=f" {unit}s",
-            delay=QUIET_SECONDS,
-            leave=False,
-            disable=not self.progress,
-        ) as bar:
+        with (
+            _one_thread(),
+            tqdm(
+                total=sum(piece.stop - piece.start for piece in pieces),
+                unit=f" {unit}s",
+                delay=QUIET_SECONDS,
+                leave=False,
+                disable=not self.progress,
+            ) as bar,
+        ):
+            results = parallel(
+                delayed(_job)(function, *arguments(piece)) for piece in pieces
+            )
             for result, piece in zip(results, pieces, strict=True):
                 yield piece, result
                 bar.update(piece.stop - piece.start)
@@ -71,6 +77,23 @@ class Workers:
         ):
             for row, outcome in zip(rows[piece], outcomes, strict=True):
                 ledger.record(row, outcome)
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _one_thread() -> Any:
+    """BLAS sums in an order that depends on its threads, which ``n_jobs`` changes."""
+    return _thread_pools().limit(limits=1)
+
+
+def _job(function: Callable[..., Any], *arguments: Any) -> Any:
+    with _one_thread():
+        return function(*arguments)
 
 
 def _attempts(function: Callable[..., Any], *arguments: Any) -> list[Attempt]:
