@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
+
+from eigenmef._threads import one_thread
 
 PATHS_PER_TASK = 25
 LEVELS = {"1%": 0.01, "5%": 0.05, "10%": 0.10}
@@ -89,8 +90,7 @@ def replicate(
     tasks = [seeds[i : i + PATHS_PER_TASK] for i in range(0, paths, PATHS_PER_TASK)]
 
     def run(batch: list[np.random.SeedSequence]) -> list[Any]:
-        # BLAS sums in an order that depends on its number of threads.
-        with threadpool_limits(1):
+        with one_thread():
             return [trial(np.random.default_rng(seed)) for seed in batch]
 
     batches = Parallel(n_jobs, return_as="generator")(map(delayed(run), tasks))

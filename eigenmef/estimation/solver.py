@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenmef._blocks import blocks
+from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
 from eigenmef.estimation.closed_form import regression_root, regression_shape
 from eigenmef.estimation.equations import System, linearize
@@ -51,7 +52,8 @@ def solve(problem: Problem, start: Mapping[str, float]) -> Root:
     with np.errstate(all="ignore"):
         if (shape := regression_shape(problem)) is not None:
             return regression_root(problem, shape)
-        return scoring_root(problem, starting_point(problem, start))
+        with one_thread():
+            return scoring_root(problem, starting_point(problem, start))
 
 
 def scoring_root(problem: Problem, point: FloatArray) -> Root:
@@ -101,7 +103,7 @@ def _search(
 
 def one_step_root(problem: Problem, point: FloatArray) -> Root:
     """One scoring step from ``point``, with the equations taken where it lands."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_thread():
         innovations = choose_innovations(problem, point)
         for landed in (False, True):
             system = linearize(problem, innovations, point)

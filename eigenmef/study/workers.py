@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from numbers import Integral
 from typing import Any
 
 from eigenmef._blocks import blocks
+from eigenmef._threads import one_thread
 from eigenmef.study.attempts import Attempt, Cells, attempt
 from eigenmef.study.ledger import Ledger
 
@@ -44,7 +44,7 @@ class Workers:
         # Without max_nbytes, long arrays would reach a worker as memory maps.
         parallel = Parallel(self.n_jobs, return_as="generator", max_nbytes=None)
         with (
-            _one_thread(),
+            one_thread(),
             tqdm(
                 total=sum(piece.stop - piece.start for piece in pieces),
                 unit=f" {unit}s",
@@ -79,20 +79,8 @@ class Workers:
                 ledger.record(row, outcome)
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def _one_thread() -> Any:
-    """BLAS sums in an order that depends on its threads, which ``n_jobs`` changes."""
-    return _thread_pools().limit(limits=1)
-
-
 def _job(function: Callable[..., Any], *arguments: Any) -> Any:
-    with _one_thread():
+    with one_thread():
         return function(*arguments)
 
 
