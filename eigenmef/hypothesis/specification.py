@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eigenmef._seeds import as_generator
+from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray, Seed
 from eigenmef.estimation.results import EigenMEFResults
 from eigenmef.hypothesis.sensitivity import checked_fit
@@ -56,7 +57,7 @@ class SpecificationTest:
 
     def run(self, rng: Seed = 0) -> SpecificationResults:
         """Run the test. ``rng`` seeds the drift's null law near a unit root."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_thread():
             scores = fitted_scores(self.fit)
             parts, findings = examine(self.fit, scores, as_generator(rng))
         return SpecificationResults(self.fit, parts, findings, scores)
