@@ -13,7 +13,7 @@ from eigenmef.estimation.root import Root, alternates, noiseless, unidentified
 from eigenmef.exceptions import EstimationError
 from eigenmef.models.pearson import Pearson, decayed_time
 
-_COMPLEX_STEP = 1e-100
+COMPLEX_STEP = 1e-100
 
 
 def regression_shape(problem: Problem) -> Pearson | None:
@@ -180,12 +180,12 @@ def _line_gradients(
     problem: Problem, point: FloatArray, states: FloatArray
 ) -> FloatArray:
     """The gradients of the drift, mean and variance, each as intercept and slope."""
-    probe = problem.model.pearson(point[:, None] + 1j * _COMPLEX_STEP * np.eye(3))
+    probe = problem.model.pearson(point[:, None] + 1j * COMPLEX_STEP * np.eye(3))
     assert probe is not None
     at, step = states[:, None], problem.sample.steps
     values = np.array(
         [probe.drift(at), probe.mean_change(at, step), probe.variance(at, step)]
     )
-    lines = values.imag.swapaxes(1, 2) / _COMPLEX_STEP
+    lines = values.imag.swapaxes(1, 2) / COMPLEX_STEP
     lines[..., 1] = (lines[..., 1] - lines[..., 0]) / (states[1] - states[0])
     return lines

@@ -12,7 +12,12 @@ import numpy as np
 import pandas as pd
 
 from eigenmef._types import FloatArray, Floats, Seed
-from eigenmef.estimation.fitting import CovarianceChoice, estimate_fields, find_root
+from eigenmef.estimation.fitting import (
+    CovarianceChoice,
+    estimate_fields,
+    find_root,
+    is_contradicted,
+)
 from eigenmef.estimation.forecasting import warn_if_explosive, widened_forecast
 from eigenmef.estimation.inference import Inference
 from eigenmef.estimation.problem import Problem, check_support, check_weights
@@ -149,7 +154,9 @@ class EigenMEFResults(Summarized, Inference):
         """
         check_weights("optimal", order)
         problem = replace(self.problem, weights="optimal", order=order)
-        solved = problem if self.free == problem.free else problem.with_eps_free()
+        solved = (
+            problem.with_eps_free() if is_contradicted(problem, self.free) else problem
+        )
         root = one_step_root(solved, self.point)
         return self.from_root(problem, root, self.choice, one_step=True)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenmef._types import BoolArray, FloatArray, Floats
-from eigenmef.estimation.closed_form import implied_law
+from eigenmef.estimation.closed_form import COMPLEX_STEP, implied_law
 from eigenmef.estimation.fitting import eps_is_plausible
 from eigenmef.estimation.plan import Plan
 from eigenmef.models import Model
@@ -17,8 +17,6 @@ from eigenmef.study.running.direct import DirectWindows
 from eigenmef.study.running.expanded import ExpandedWindows
 
 Windows = DirectWindows | ExpandedWindows
-
-_COMPLEX_STEP = 1e-100
 
 
 class Setting(NamedTuple):
@@ -105,9 +103,9 @@ class Roots:
         """By window, the change in each parameter for a unit of each equation."""
         line, count = self.windows.line, 3 - len(self.setting.plan.known)
         # Each unknown in turn takes an imaginary step, which gives the derivatives.
-        nudge = 1j * _COMPLEX_STEP * np.eye(3)[:, :, None]
+        nudge = 1j * COMPLEX_STEP * np.eye(3)[:, :, None]
         law = self._implied(line.mean_change + nudge[0], line.slope + nudge[1])
-        gradient = self._parameters(law, self.eps + nudge[2]).imag / _COMPLEX_STEP
+        gradient = self._parameters(law, self.eps + nudge[2]).imag / COMPLEX_STEP
         inverse = np.zeros((len(self.eps), 3, 3))
         inverse[:, 0, 0], inverse[:, 1, 1] = 1 / line.total, 1 / line.spread
         if count == 3:
@@ -119,10 +117,10 @@ class Roots:
     def _noise_slopes(self, nudged: Pearson) -> FloatArray:
         """The last equation's derivatives by the line's height and slope."""
         at_centre, per_offset = self._variance_line(nudged)
-        d_centre = at_centre[:2].imag / _COMPLEX_STEP
+        d_centre = at_centre[:2].imag / COMPLEX_STEP
         if not nudged.c1:
             return -d_centre * self.dof / self._at_centre
-        d_offset = per_offset[:2].imag / _COMPLEX_STEP
+        d_offset = per_offset[:2].imag / COMPLEX_STEP
         exposure = self.unit_squares / self.variance
         pull = self.residual / self.variance
         flat, tilted, *pulls = self.windows.totals(
