@@ -1,4 +1,4 @@
-"""From the components of a test to one p-value, and to the names of what fails."""
+"""From the components of a test to one p-value, what fails, and what to fit next."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,6 +9,21 @@ import pandas as pd
 LEVEL = 0.05
 CRITICAL_LEVELS = {"1%": 0.01, "5%": 0.05, "10%": 0.10}
 SMALLEST_PVALUE = 1e-300
+
+# Calls that run as pasted. Their base model takes any series.
+WITH_JUMPS = "MaximumLikelihood(JumpDiffusion(Vasicek())).fit(data)"
+WITH_CLUSTERING = "MaximumLikelihood(StochasticVolatility(Vasicek())).fit(data)"
+WITH_BOTH = (
+    "MaximumLikelihood(JumpDiffusion(StochasticVolatility(Vasicek()))).fit(data)"
+)
+WITH_NOISE = 'EigenMEF(Vasicek()).fit(data, observed="noisy")'
+WITH_AVERAGES = 'EigenMEF(Vasicek()).fit(data, observed="averages")'
+WITH_SEASON = (
+    "EigenMEF(Diffusion(lambda x, t, kappa, mu, a, b: kappa * (mu - x) "
+    "+ a * np.sin(2 * np.pi * t) + b * np.cos(2 * np.pi * t))).fit(data)"
+)
+WITH_FACTORS = "MaximumLikelihood(MultivariateOU()).fit(frame)"
+ANY_BASE = "Your own model can take the place of Vasicek()."
 
 
 class Component(NamedTuple):

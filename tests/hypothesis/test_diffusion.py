@@ -61,6 +61,9 @@ def test_the_summary_stands_alone(smooth, broken):
         assert part in text
     assert "are rejected at the 5% level" in text
     assert "2003-03-03" in text
+    assert "Try MaximumLikelihood(JumpDiffusion(Vasicek())).fit(data)" in text
+    assert "MaximumLikelihood(JumpDiffusion(StochasticVolatility(Vasicek())))" in text
+    assert "JumpDiffusion" not in words(run(smooth))
     assert "same at every bandwidth" in text
     assert "does not show that the series is Markov" in words(run(smooth))
 

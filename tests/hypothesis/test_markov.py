@@ -182,8 +182,13 @@ def test_the_calendar_is_read_from_the_dates():
         ("OU, noise of a third of a move", "last move", 'observed="noisy"', "cluster"),
         ("Means of 21 days", "last move", 'observed="averages"', "clustered"),
         ("Momentum of 0.1", "last move", "There is momentum", "observed="),
-        ("Two factors, kappa = 0.5 and 50", "earlier moves", "factor", "momentum"),
-        ("Log-normal volatility", "earlier sizes", "clustered", "observed="),
+        (
+            "Two factors, kappa = 0.5 and 50",
+            "earlier moves",
+            "MultivariateOU",
+            "np.sin",
+        ),
+        ("Log-normal volatility", "earlier sizes", "StochasticVol", "observed="),
     ],
 )
 def test_the_verdict_names_the_fault_and_its_cure(name, clearest, said, unsaid):
@@ -202,6 +207,12 @@ def test_the_words_and_the_advice_on_averaging_follow_the_correlation(weight, am
     assert f"is {amount} averaging" in said and "moves themselves" not in said
     assert ('observed="averages"' in said) == (amount != "less than")
     assert ("not the whole cause" in said) == (amount == "more than")
+
+
+def test_a_season_is_pointed_to_a_drift_in_time():
+    season = 20 * np.sin(2 * np.pi * np.arange(2501) / 252)
+    path = on_weekdays(draw("Random walk") + season)
+    assert "lambda x, t," in MarkovTest(path).run().summary().verdict
 
 
 def test_the_verdict_explains_a_correlation_that_a_fit_does_not_see():

@@ -10,7 +10,7 @@ from eigenmef.hypothesis.diffusion.standardized import (
     COMPONENTS,
     StandardizedStatistics,
 )
-from eigenmef.hypothesis.verdicts import LEVEL
+from eigenmef.hypothesis.verdicts import ANY_BASE, LEVEL, WITH_BOTH, WITH_JUMPS, listed
 from eigenmef.report import Summary, Table
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def _verdict(results: DiffusionTestResults, test: StandardizedStatistics) -> str
     sentences = [
         "Continuous paths are rejected at the 5% level: the series does not move as a "
         "diffusion does.",
-        f"Beside the local volatility, {_listed([FINDINGS[name] for name in failed])}.",
+        f"Beside the local volatility, {listed([FINDINGS[name] for name in failed])}.",
     ]
     largest = np.abs(test.moves.scores).argmax()
     if "largest move" in failed and largest not in results._jumps.rows:
@@ -120,11 +120,11 @@ def _verdict(results: DiffusionTestResults, test: StandardizedStatistics) -> str
         sentences.append(
             f"{dated} by the volatility before {'it' if jumps == 1 else 'them'}."
         )
+    sentences.append(
+        f"Try {WITH_JUMPS}; or, if MarkovTest finds clustered volatility too, "
+        f"{WITH_BOTH}. {ANY_BASE}"
+    )
     return " ".join(sentences)
-
-
-def _listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def _stability(pvalues: list[float]) -> str:
@@ -137,7 +137,7 @@ def _method_notes(test: StandardizedStatistics) -> list[str]:
     moves = test.moves.even
     sources = [f"the {test.moves.window.reach} moves on each side"]
     sources += [f"the {pattern}" for pattern in moves.patterns]
-    notes = [f"Local volatility comes from {_listed(sources)}."]
+    notes = [f"Local volatility comes from {listed(sources)}."]
     if moves.detrended:
         notes.append("The moves persist, so each is taken less its neighbours' mean.")
     if len(moves.coarse):

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 
 from eigenmef.hypothesis.markov.moves import Moves
 from eigenmef.hypothesis.markov.statistics import Finding, memories
-from eigenmef.hypothesis.verdicts import component_level, listed
+from eigenmef.hypothesis.verdicts import (
+    ANY_BASE,
+    WITH_AVERAGES,
+    WITH_BOTH,
+    WITH_CLUSTERING,
+    WITH_FACTORS,
+    WITH_NOISE,
+    WITH_SEASON,
+    component_level,
+    listed,
+)
 from eigenmef.inference.dependence import lagged_residual_test
 from eigenmef.report import Summary, Table
 
@@ -62,17 +72,18 @@ def _verdict(results: MarkovResults) -> str:
             if "last move" in failures
             else _sizes(findings["last size"])
         )
-    return " ".join(sentences)
+    verdict = " ".join(sentences)
+    return f"{verdict} {ANY_BASE}" if "Vasicek()" in verdict else verdict
 
 
 def _last_move(found: Finding, stride: int) -> str:
     if found.correlation < 0:
         return (
             "A move tends to be undone by the next, as under noise in the quotes: try "
-            'EigenMEF(model).fit(data, observed="noisy").'
+            f"{WITH_NOISE}."
         )
     finding = "There is momentum: a move tends to continue in the next"
-    otherwise = 'try longer steps, or fit with cov_type="HAC".'
+    otherwise = "test again at a longer step."
     # Period means are points to the moves that span several of them.
     if stride > 1:
         return f"{finding}; {otherwise}"
@@ -87,15 +98,12 @@ def _last_move(found: Finding, stride: int) -> str:
     if excess < -margin:
         return f"{finding}; {otherwise}"
     if excess > margin:
-        return (
-            f"{finding}, so averaging is not the whole cause: {otherwise} If each row "
-            'is its period\'s mean, fit with observed="averages" as well.'
-        )
-    if not is_near:
+        finding += ", so averaging is not the whole cause"
+    elif not is_near:
         finding += f", but its error of {found.error:.2g} does not rule that out"
     return (
-        f"{finding}. If each row is its period's mean, try "
-        f'EigenMEF(model).fit(data, observed="averages"); if not, {otherwise}'
+        f"{finding}. If each row is its period's mean, try {WITH_AVERAGES}; if not, "
+        f"{otherwise}"
     )
 
 
@@ -113,14 +121,15 @@ def _plain_moves(found: Finding, moves: Moves) -> list[str]:
 
 
 def _earlier_moves(found: Finding) -> str:
-    finding = (
-        "to continue, as under momentum from a hidden drift or a season"
-        if found.correlation > 0
-        else "to be undone, as when a fast factor rides on a slow one"
-    )
+    factors = f"put the series and what drives it in a frame, and try {WITH_FACTORS}."
+    if found.correlation < 0:
+        return (
+            "Moves further back tend to be undone, as when a fast factor rides on a "
+            f"slow one: {factors}"
+        )
     return (
-        f"Moves further back tend {finding}. A model with one state cannot carry "
-        "that, so test it again at the step that you care about."
+        "Moves further back tend to continue, as under a season or a hidden drift. "
+        f"For a yearly season, try {WITH_SEASON}. For a hidden drift, {factors}"
     )
 
 
@@ -131,9 +140,9 @@ def _sizes(found: Finding) -> str:
             "volatility. If the rows have dates, pass them as the index."
         )
     return (
-        "There is clustered volatility: large moves follow large ones. EigenMEF's "
-        "default intervals allow for that, but likelihoods and forecast bands do not. "
-        "BreakTest looks for a lasting change."
+        "There is clustered volatility: large moves follow large ones. Try "
+        f"{WITH_CLUSTERING}; or, if DiffusionHypothesisTest finds jumps too, "
+        f"{WITH_BOTH}. BreakTest looks for a lasting change."
     )
 
 
