@@ -61,7 +61,8 @@ class Model(ABC):
     """A diffusion ``dX = b(X, theta) dt + eps * sigma(X, theta) dW``.
 
     A subclass writes ``drift(self, x, ...)`` and, unless it is 1,
-    ``volatility(self, x, ...)``. Their further arguments name the parameters.
+    ``volatility(self, x, ...)``. Their further arguments name the parameters,
+    except ``t``, which is time.
     Inside the library a *point* is the array of those parameters, then ``eps``.
 
     Attributes
@@ -186,11 +187,21 @@ class Model(ABC):
 
     @cached_property
     def drift_names(self) -> tuple[str, ...]:
-        return argument_names(self.drift)[1:]
+        return tuple(name for name in self._arguments[0] if name != "t")
 
     @cached_property
     def volatility_names(self) -> tuple[str, ...]:
-        return argument_names(self.volatility)[1:]
+        return tuple(name for name in self._arguments[1] if name != "t")
+
+    @cached_property
+    def _arguments(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """What the drift, and the volatility, take after the state."""
+        return argument_names(self.drift)[1:], argument_names(self.volatility)[1:]
+
+    @cached_property
+    def uses_time(self) -> bool:
+        """Whether the drift or the volatility takes ``t``."""
+        return any("t" in names for names in self._arguments)
 
     @cached_property
     def param_names(self) -> tuple[str, ...]:
@@ -204,12 +215,24 @@ class Model(ABC):
         """The entries of ``point`` with these names."""
         return [point[self.point_names.index(name)] for name in names]
 
-    def b(self, x: Floats, point: Floats) -> Floats:
+    def _with_time(self, names: Sequence[str], point: Floats, t: Floats) -> Floats:
+        if t is None:
+            raise ModelError(
+                f"{self.name} takes t, which is time, and this call serves only models "
+                "that do not change with time. If t is a parameter, rename it."
+            )
+        return [t if name == "t" else self.pick([name], point)[0] for name in names]
+
+    def b(self, x: Floats, point: Floats, t: Floats = None) -> Floats:
         """The drift at a point; a scalar where it does not depend on ``x``."""
+        if self.uses_time:
+            return self.drift(x, *self._with_time(self._arguments[0], point, t))
         return self.drift(x, *self.pick(self.drift_names, point))
 
-    def sigma(self, x: Floats, point: Floats) -> Floats:
+    def sigma(self, x: Floats, point: Floats, t: Floats = None) -> Floats:
         """The volatility at a point, without ``eps``; may be a scalar."""
+        if self.uses_time:
+            return self.volatility(x, *self._with_time(self._arguments[1], point, t))
         return self.volatility(x, *self.pick(self.volatility_names, point))
 
     def pearson(self, point: Floats) -> Pearson | None:
@@ -323,6 +346,7 @@ class Model(ABC):
         eps: float | None = None,
         paths: int | None = None,
         rng: Seed = None,
+        t0: float = 0.0,
     ) -> Any:
         """Simulate, from the exact law where it is known and else by sub-steps.
 
@@ -331,7 +355,7 @@ class Model(ABC):
         params : dict, Series or sequence
             The parameters, such as ``fit.params``. It may hold ``eps``.
         x0 : float
-            The state at time 0.
+            The state at time ``t0``.
         nobs : int
             The number of steps.
         dt : float or array_like
@@ -342,6 +366,8 @@ class Model(ABC):
             The number of paths.
         rng : int or numpy.random.Generator, optional
             The seed or source of the random numbers.
+        t0 : float
+            The time of the first row.
 
         Returns
         -------
@@ -359,7 +385,7 @@ class Model(ABC):
         >>> Tan().simulate([2.0], eps=0.05, x0=0.5, nobs=10, dt=0.1, paths=3).shape
         (11, 3)
         """
-        return simulate(self, self.point(params, eps), x0, nobs, dt, paths, rng)
+        return simulate(self, self.point(params, eps), x0, nobs, dt, paths, rng, t0)
 
     def eigenvalues(
         self, params: Params, eps: float | None = None, count: int = 1
