@@ -13,6 +13,9 @@ import numpy as np
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats
 
+# Of neighbouring moves in period means of a random walk (Working 1960).
+MEANS_CORRELATION = 0.25
+
 _TESTED_LAGS = 5
 # Each of two tests takes independent residuals for correlated ones once in 200 samples.
 _SERIAL_THRESHOLD = 2.8

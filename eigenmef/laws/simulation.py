@@ -46,6 +46,7 @@ def simulate(
     dt: Floats,
     paths: int | None,
     rng: Seed,
+    t0: float = 0.0,
 ) -> Any:
     """Check a user's request, and label the paths by time."""
     nobs = as_count("nobs", nobs)
@@ -57,6 +58,7 @@ def simulate(
         np.cumsum(steps, out=times[1:])
     else:
         times *= steps
+    times += as_number("t0", t0)
     values = simulate_paths(model, point, x0, steps, nobs, width, rng)
     index = pd.Index(times, name="time", copy=False)
     if paths is None:

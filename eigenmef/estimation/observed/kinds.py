@@ -11,7 +11,7 @@ from copy import copy
 import numpy as np
 
 from eigenmef._types import FloatArray
-from eigenmef.inference.dependence import lagged_residual_test
+from eigenmef.inference.dependence import MEANS_CORRELATION, lagged_residual_test
 from eigenmef.models import Model
 from eigenmef.sample import Sample
 
@@ -30,8 +30,8 @@ EPS_OF_MEANS = 1.5**0.5
 _FEWEST_TRANSITIONS = 40
 # In errors. Points pass for noisy once in 400 samples, and for means once in 160.
 _NOISY_SCORE, _AVERAGES_SCORE = -2.8, 2.5
-# A mean's correlation, and the most that any moving average of order one has.
-_OF_MEANS, _LARGEST = 0.25, 0.5
+# The most correlation that any moving average of order one has.
+_LARGEST = 0.5
 
 
 def apparent_kind(sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
@@ -46,7 +46,7 @@ def apparent_kind(sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
     if slope < _NOISY_SCORE * error:
         return NOISY, False
     # Nearer a mean's correlation than a point's, and not clearly short of it.
-    lowest = max(_OF_MEANS / 2, _OF_MEANS - 4 * error)
+    lowest = max(MEANS_CORRELATION / 2, MEANS_CORRELATION - 4 * error)
     is_likelier = lowest < slope < _LARGEST + _AVERAGES_SCORE * error
     is_shown = is_likelier and slope > _AVERAGES_SCORE * error
     return (AVERAGES if is_shown else POINTS), is_likelier
