@@ -101,7 +101,12 @@ class SpeedMeasure:
             if mesh.walls[end] and mesh.stretch.has_end and cuts[end] == mesh.edges[end]
         ]
 
-    def __call__(self, generator: Generator) -> FloatArray:
+    def __call__(self, generator: Generator, sticky: bool = False) -> FloatArray:
+        """With ``sticky``, each tail includes the time that a path waits at its end.
+
+        A noise that dies out more slowly than a square root leaves only the drift to
+        take a path off the end.
+        """
         terms = self._sites.read(generator.log_speed)[0] + self._log_weights
         masses = np.logaddexp.reduceat(np.logaddexp.reduce(terms), self._firsts)
         masses = np.concatenate([[-np.inf], masses, [-np.inf]])
@@ -110,15 +115,6 @@ class SpeedMeasure:
             # that has no integral the end absorbs, as a huge mass makes it do.
             outer, inner = sites.read(generator.log_speed)[0]
             masses[end] = outer - math.log(max((inner - outer) / self._inward, 1e-12))
-        return masses
-
-    def of_cells(self, generator: Generator, sticky: bool = False) -> FloatArray:
-        """Those between the positions, with each tail in the cell beside it.
-
-        A noise that dies out more slowly than a square root leaves only the drift to
-        take a path off the end. ``sticky`` counts the time that it waits there.
-        """
-        masses = self(generator)
         for end, sites in self._tails if sticky else ():
             potential, log_noise = sites.read(generator.potential, generator.log_noise)
             state = np.array(generator.model.support)[[end]]
@@ -128,6 +124,11 @@ class SpeedMeasure:
             if 0.05 < power < 0.5 and inward >= 0 and np.isfinite(state[0]):
                 atom = 2 * potential[0] + log_noise[0] - np.log(2 * inward + 1e-150)
                 masses[end] = max(masses[end], atom)
+        return masses
+
+    def of_cells(self, generator: Generator, sticky: bool = False) -> FloatArray:
+        """Those between the positions, with each tail in the cell beside it."""
+        masses = self(generator, sticky)
         masses[[1, -2]] = np.logaddexp(masses[[1, -2]], masses[[0, -1]])
         return masses[1:-1]
 

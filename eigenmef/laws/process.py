@@ -31,13 +31,13 @@ class Process(Protocol):
     def linear_drift(self, point: Floats) -> Pearson | None: ...
 
 
-def as_state(model: Process, x0: Any) -> float:
+def as_state(model: Process, x0: Any, name: str = "x0") -> float:
     """``x0`` as a float in the model's state space."""
-    state = as_number("x0", x0)
+    state = as_number(name, x0)
     low, high = model.support
     if not low < state < high:
         raise ModelError(
-            f"x0 must lie in {model.name}'s state space ({low:g}, {high:g}), "
+            f"{name} must lie in {model.name}'s state space ({low:g}, {high:g}), "
             f"got {state:g}."
         )
     return state

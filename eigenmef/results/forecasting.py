@@ -11,7 +11,8 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -30,6 +31,8 @@ _MOST_BIAS = 1.3
 class ForecastOrigin(NamedTuple):
     """Where a forecast starts, and how a future row differs from the state.
 
+    For several origins at once, each field may be an array with an entry an origin.
+
     Attributes
     ----------
     state, variance : float
@@ -41,16 +44,23 @@ class ForecastOrigin(NamedTuple):
         measurement, and negative for a period's mean.
     """
 
-    state: float
-    variance: float = 0.0
-    shift: float = 0.0
+    state: Floats
+    variance: Floats = 0.0
+    shift: Floats = 0.0
     row_variance: Floats = 0.0
+
+
+def checked_alpha(alpha: Any) -> float:
+    if not (isinstance(alpha, Real) and 1e-12 <= float(alpha) < 1):
+        raise ValueError(f"alpha must be between 1e-12 and 1, got {alpha!r}.")
+    return float(alpha)
 
 
 def warn_if_explosive(fit: Estimate, horizon: float) -> None:
     """A negative rate is mostly sampling error, which a long forecast compounds."""
     with np.errstate(all="ignore"):
-        _, (_, rate), covariance = _drift_line(fit)
+        line = drift_line(fit)
+    rate, covariance = line.rate, line.covariance
     is_growth_model = len(fit.diffusion.drift_names) < 2
     if rate * horizon < -math.log(2) and covariance[1, 1] and not is_growth_model:
         warnings.warn(
@@ -78,7 +88,7 @@ def forecast_bounds(
     if not (parameter_uncertainty or origin.variance or np.any(origin.row_variance)):
         return mean, lower, upper
     with np.errstate(all="ignore"):
-        variance, rate = (above - below) ** 2 / 4, _drift_line(fit)[1][1]
+        variance, rate = (above - below) ** 2 / 4, drift_line(fit).rate
         added = origin.variance * np.exp(-2 * rate * times) + origin.row_variance
         ratio, student = 1 + added / variance, 1.0
         if parameter_uncertainty:
@@ -104,8 +114,7 @@ def _estimation_error(
 
     Also its degrees of freedom, by Satterthwaite's rule.
     """
-    centre, (height, rate), covariance = _drift_line(fit)
-    bias = min(4 / fit.sample.span, _MOST_BIAS * abs(covariance[1, 1]) ** 0.5)
+    centre, height, rate, bias, _, covariance = drift_line(fit)
     slower = max(rate - bias, min(rate, 0.0))
     # A complex step gives the derivative of the mean's change in the rate.
     tiny = 1e-20 / times[-1]
@@ -123,8 +132,20 @@ def _estimation_error(
     return ratio, 1 / inverse_dof
 
 
-def _drift_line(fit: Estimate) -> tuple[float, FloatArray, FloatArray]:
-    """A central state; the line's drift there and its rate; their covariance."""
+class DriftLine(NamedTuple):
+    """The straight line that best fits the drift, ``height - rate * (x - centre)``."""
+
+    centre: float
+    height: float
+    rate: float
+    #: By how much the rate is estimated too high.
+    bias: float
+    #: The derivatives of the height and the rate in the free parameters.
+    slopes: FloatArray
+    covariance: FloatArray
+
+
+def drift_line(fit: Estimate) -> DriftLine:
     model, free = fit.diffusion, list(fit.free)
     states = fit.sample.start[:: fit.nobs // _PROBES + 1]
     weights = np.ones_like(states) / (fit.eps * model.sigma(states, fit.point)) ** 2
@@ -135,7 +156,9 @@ def _drift_line(fit: Estimate) -> tuple[float, FloatArray, FloatArray]:
     # Weighted least squares: these rows turn drifts into a height and a rate.
     reading = np.array([weights, weights * distances / spread])
 
-    pair = reading @ np.broadcast_to(model.b(states, fit.point), states.shape)
+    height, rate = reading @ np.broadcast_to(model.b(states, fit.point), states.shape)
     offsets = small_offsets(fit, free)
     slopes = reading @ drift_gradient(model, fit.point, states, free, offsets).T
-    return centre, pair, fit._covariance_of(slopes)
+    covariance = fit._covariance_of(slopes)
+    bias = min(4 / fit.sample.span, _MOST_BIAS * abs(covariance[1, 1]) ** 0.5)
+    return DriftLine(centre, height, rate, bias, slopes, covariance)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +18,13 @@ from eigenmef.models import Model
 from eigenmef.report import Summarized, Summary, plots
 from eigenmef.results.forecasting import (
     ForecastOrigin,
+    checked_alpha,
     forecast_bounds,
     warn_if_explosive,
 )
 from eigenmef.results.inference import Inference
 from eigenmef.results.likelihood_ratio import LRTestResults, likelihood_ratio_test
+from eigenmef.results.passage import passage_table
 from eigenmef.results.summary import summarize, withheld_verdict
 from eigenmef.sample import Sample, on_clock_of
 
@@ -269,9 +270,8 @@ class FitResults(Summarized, Inference):
             ``mean``, which is ``E[X(t + h) | X(t)]``, and the quantiles ``lower`` and
             ``upper``, by date.
         """
-        if not (isinstance(alpha, Real) and 1e-12 <= alpha < 1):
-            raise ValueError(f"alpha must be between 1e-12 and 1, got {alpha!r}.")
-        return self._forecasts(steps, [alpha], x0, parameter_uncertainty)[0]
+        alphas = [checked_alpha(alpha)]
+        return self._forecasts(steps, alphas, x0, parameter_uncertainty)[0]
 
     def _forecast_origin(self) -> ForecastOrigin:
         return self.estimator.forecast_origin(self.sample, self.point)
@@ -326,6 +326,58 @@ class FitResults(Summarized, Inference):
         return plots.forecast_fan(
             history.tail(max(4 * steps, 50)), frames[0.5]["mean"], bands
         )
+
+    def first_passage(
+        self,
+        level: float,
+        horizon: float,
+        *,
+        x0: float | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The chance of reaching ``level`` within ``horizon``, and the mean time to it.
+
+        The path is watched at all times, and not only at the data's steps. Both figures
+        solve the backward equation at the estimates. The intervals allow for the error
+        of the estimates and for the bias of the rate of reversion.
+
+        Parameters
+        ----------
+        level : float
+            The state to reach, above or below the start.
+        horizon : float
+            The time allowed, in the fit's unit: years, for dated data.
+        x0 : float, optional
+            The state to start from, in place of the last value.
+        alpha : float
+            The probability that an interval misses.
+
+        Returns
+        -------
+        DataFrame
+            Rows ``probability`` and ``mean time``; columns ``estimate``, ``lower`` and
+            ``upper``. The mean time has no horizon, and is infinite where a path may
+            never arrive, or is as slow to as a random walk.
+
+        References
+        ----------
+        Darling, D. A. and Siegert, A. J. F. (1953). The first passage problem for a
+        continuous Markov process. Annals of Mathematical Statistics 24.
+
+        Abate, J. and Whitt, W. (1995). Numerical inversion of Laplace transforms of
+        probability distributions. ORSA Journal on Computing 7.
+
+        Examples
+        --------
+        >>> from eigenmef import EigenMEF
+        >>> from eigenmef.models import BrownianMotion
+        >>> held = {"mu": 0.5, "eps": 1.0}
+        >>> fit = EigenMEF(BrownianMotion()).fit([0.3, 0.1, 0.0], dt=1, fixed=held)
+        >>> fit.first_passage(1.0, horizon=2.0)["estimate"].round(4).to_dict()
+        {'probability': 0.7138, 'mean time': 2.0}
+        """
+        start = self._forecast_origin().state if x0 is None else x0
+        return passage_table(self.source or self, start, level, horizon, alpha)
 
     def plot_diagnostics(self) -> Figure:
         """The standardized residuals: in time, against the normal, by lag, by state."""
