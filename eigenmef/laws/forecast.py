@@ -60,7 +60,7 @@ def predictive(
         else:
             future = _Future(model, point, x0, times, probabilities)
             mean, quantiles = future.rows[0], future.rows[1:]
-            linear = linear or _linear_drift(model, point, future.visited)
+            linear = linear or drift_as_line(model, point, future.visited)
         if linear:
             mean = x0 + linear.mean_change(x0, times)
     if not (finite := np.isfinite(mean) & np.isfinite(quantiles).all(axis=0)).all():
@@ -71,7 +71,7 @@ def predictive(
     return mean, quantiles
 
 
-def _linear_drift(
+def drift_as_line(
     model: Process, point: FloatArray, states: FloatArray
 ) -> Pearson | None:
     """The drift as a line, if it is one over ``states`` and no end reflects a path."""

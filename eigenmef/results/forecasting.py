@@ -88,40 +88,88 @@ def forecast_bounds(
     if not (parameter_uncertainty or origin.variance or np.any(origin.row_variance)):
         return mean, lower, upper
     with np.errstate(all="ignore"):
-        variance, rate = (above - below) ** 2 / 4, drift_line(fit).rate
-        added = origin.variance * np.exp(-2 * rate * times) + origin.row_variance
-        ratio, student = 1 + added / variance, 1.0
-        if parameter_uncertainty:
-            growth, dof = _estimation_error(fit, origin.state, times, variance)
-            ratio += np.fmax(growth - 1, 0)
-            student = stdtrit(dof, tails[:, None]) / ndtri(tails[:, None])
-        factor = np.sqrt(ratio) * np.fmax(student, 1)
-        # Each bound nears an end of the state space geometrically, so it stays inside.
-        down = Stretch(model.support[0], math.inf, median)
-        up = Stretch(-math.inf, model.support[1], median)
+        wider = widening(
+            fit, origin, times, below, median, above, parameter_uncertainty
+        )
+        return mean, *wider.bounds(lower, upper, ndtri(tails)[:, None])
+
+
+class Widening(NamedTuple):
+    """How each forecast's quantiles move away from its median."""
+
+    support: tuple[float, float]
+    median: FloatArray
+    #: The variance of the forecast's error over the model's own.
+    ratio: FloatArray
+    dof: FloatArray
+
+    def of(self, rows: Any) -> Widening:
+        return Widening(
+            self.support, self.median[rows], self.ratio[rows], self.dof[rows]
+        )
+
+    def stretch(self, sign: int) -> Stretch:
+        """A quantile nears an end of the state space geometrically, never past it."""
+        low, high = self.support
+        ends = (low, math.inf) if sign < 0 else (-math.inf, high)
+        medians: Floats = self.median
+        return Stretch(*ends, medians)
+
+    def factor(self, scores: Floats) -> FloatArray:
+        """On the distance of the quantiles with these normal scores."""
+        size, dof = np.maximum(np.abs(scores), 1e-3), np.minimum(self.dof, 1e14)
+        # Where the tail would underflow, the score's square is a multiple of this log.
+        far = np.sqrt(dof * np.expm1(np.minimum(size**2 / (dof - 0.5), 600)))
+        student = np.where(size < 30, -stdtrit(dof, ndtr(-size)), far)
+        return np.sqrt(self.ratio) * np.fmax(student / size, 1)
+
+    def bounds(
+        self, lower: FloatArray, upper: FloatArray, scores: Floats
+    ) -> tuple[FloatArray, FloatArray]:
+        down, up, factor = self.stretch(-1), self.stretch(1), self.factor(scores)
         moved = (
             down.inverse(factor * down.value(lower)),
             up.inverse(factor * up.value(upper)),
         )
-    lower, upper = np.where(np.isfinite(moved), moved, (lower, upper))
-    return mean, lower, upper
+        lower, upper = np.where(np.isfinite(moved), moved, (lower, upper))
+        return lower, upper
+
+
+def widening(
+    fit: Estimate,
+    origin: ForecastOrigin,
+    times: Floats,
+    below: FloatArray,
+    median: FloatArray,
+    above: FloatArray,
+    parameter_uncertainty: bool,
+) -> Widening:
+    """From the model's quantiles at the normal scores -1, 0 and 1. Silence numpy."""
+    variance, line = (above - below) ** 2 / 4, drift_line(fit)
+    added = origin.variance * np.exp(-2 * line.rate * times) + origin.row_variance
+    ratio, dof = 1 + added / variance, np.full(len(median), np.inf)
+    if parameter_uncertainty:
+        growth, dof = _estimation_error(fit, line, origin.state, times, variance)
+        ratio += np.fmax(growth - 1, 0)
+    return Widening(fit.diffusion.support, median, ratio, dof)
 
 
 def _estimation_error(
-    fit: Estimate, x0: float, times: FloatArray, variance: FloatArray
+    fit: Estimate, line: DriftLine, x0: Floats, times: Floats, variance: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """The variance of the forecast's error over ``variance``, the model's own.
 
     Also its degrees of freedom, by Satterthwaite's rule.
     """
-    centre, height, rate, bias, _, covariance = drift_line(fit)
+    centre, height, rate, bias, _, covariance = line
     slower = max(rate - bias, min(rate, 0.0))
     # A complex step gives the derivative of the mean's change in the rate.
-    tiny = 1e-20 / times[-1]
+    tiny = 1e-20 / times
     moved: Floats = slower + 1j * tiny
     change = (height - moved * (x0 - centre)) * decayed_time(moved, times)
-    gradient = np.array([decayed_time(slower, times), change.imag / tiny])
-    error = np.einsum("it,ij,jt->t", gradient, covariance, gradient)
+    by_height, by_rate = decayed_time(slower, times), change.imag / tiny
+    error = by_height * (by_height * covariance[0, 0] + 2 * by_rate * covariance[0, 1])
+    error += by_rate**2 * covariance[1, 1]
     noise = decayed_time(2 * moved, times)
     ratio = noise.real / decayed_time(2 * rate, times) + error / variance
     # The noise's variance is itself estimated, through the rate and through eps.

@@ -25,6 +25,7 @@ from eigenmef.results.forecasting import (
 from eigenmef.results.inference import Inference
 from eigenmef.results.likelihood_ratio import LRTestResults, likelihood_ratio_test
 from eigenmef.results.passage import passage_table
+from eigenmef.results.scoring import ScoredForecasts, scored_forecasts
 from eigenmef.results.summary import summarize, withheld_verdict
 from eigenmef.sample import Sample, on_clock_of
 
@@ -296,6 +297,15 @@ class FitResults(Summarized, Inference):
             pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
             for lower, upper in zip(*bounds, strict=True)
         ]
+
+    def _scored_forecasts(
+        self, sample: Sample, first: int, horizon: int, alpha: float
+    ) -> ScoredForecasts:
+        """`forecast` from each row ``first, ..., len(sample.values) - 1 - horizon``.
+
+        Each sees the rows up to its own, and is scored by that ``horizon`` rows later.
+        """
+        return scored_forecasts(self.source or self, sample, first, horizon, alpha)
 
     def plot_forecast(
         self, steps: int, *, x0: float | None = None, parameter_uncertainty: bool = True
