@@ -12,11 +12,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import singledispatch
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtr
+from scipy.special import chdtr, chdtrc
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.observed.filter import Filter
@@ -32,7 +33,7 @@ from eigenmef.estimation.observed.kinds import (
     with_noise,
     without_noise,
 )
-from eigenmef.estimation.plan import Plan, make_plan, plan_of
+from eigenmef.estimation.plan import Plan, make_plan, plan_of, read_for
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import EpsMismatchWarning, EstimationError, ModelError
 from eigenmef.inference.dependence import has_second_lag
@@ -41,14 +42,22 @@ from eigenmef.inference.sandwich import (
     Sandwich,
     balanced_inverse,
     hat_diagonal,
+    influential_rows,
     sandwich,
 )
 from eigenmef.laws import Residuals, density_name, log_density, state_residuals
 from eigenmef.models.base import Model, Params
+from eigenmef.models.multivariate import Multivariate
 from eigenmef.results.estimate import drift_gradient
 from eigenmef.results.forecasting import ForecastOrigin
+from eigenmef.results.multivariate import MultivariateResults
 from eigenmef.results.results import FitResults, check_support
 from eigenmef.results.summary import mismatch_note
+from eigenmef.results.transitions import (
+    normal_log_density,
+    normal_residuals,
+    whitened_residuals,
+)
 from eigenmef.sample import Sample
 
 # How often, on each side, a true eps is taken for a false one.
@@ -65,7 +74,7 @@ class Solution:
     Attributes
     ----------
     point : ndarray
-        Every parameter, then ``eps``.
+        Every parameter, then ``eps`` or the model's other ``noise_names``.
     jacobian : ndarray
         ``dM / d(parameters)``, a row an equation; for a likelihood, its Hessian.
     scores : ndarray
@@ -74,7 +83,8 @@ class Solution:
         ``Var M`` as the model has it; for a likelihood, minus its Hessian. By default,
         the outer product of the scores.
     std_resid : ndarray, optional
-        The standardized residuals, where the estimator has them at hand.
+        The standardized residuals, where the estimator has them at hand. A
+        `Multivariate` model's have a row a series.
     leverage : ndarray, optional
         Each transition's share in its own fitted drift, likewise.
     at_bound : tuple of str
@@ -104,6 +114,14 @@ class Solution:
     euler_weights: bool = False
     mixing: FloatArray | None = None
     scales: FloatArray | None = None
+
+
+@singledispatch
+def solve_states(
+    model: Model, problem: Problem, start: Mapping[str, float]
+) -> Solution:
+    """`Estimator.solve` for a `Multivariate` model; each class registers its own."""
+    raise ModelError(f"No estimator fits {model.name}. Type it as a System.")
 
 
 @dataclass(frozen=True)
@@ -160,6 +178,19 @@ class Estimator(ABC):
             f'observed="{self.observed}"), which needs only the moments.'
         )
 
+    def _solve_states(self, problem: Problem, start: Mapping[str, float]) -> Solution:
+        return solve_states(self.model, self._weighted(problem), start)
+
+    def _weighted(self, problem: Problem) -> Problem:
+        return replace(problem, weights="likelihood")
+
+    @property
+    def results_class(self) -> type[FitResults]:
+        """What `fit` returns for this model."""
+        return (
+            MultivariateResults if isinstance(self.model, Multivariate) else FitResults
+        )
+
     @property
     def title(self) -> str:
         """The title of a summary."""
@@ -183,6 +214,8 @@ class Estimator(ABC):
 
     def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
         """Each row less its mean given the earlier ones."""
+        if isinstance(self.model, Multivariate):
+            return normal_residuals(self.model, sample, point)
         if self.observed != POINTS:
             return Filter(self.model, self.observed, sample, point).residuals(point)
         transitions = sample.start, sample.end, sample.steps
@@ -196,12 +229,16 @@ class Estimator(ABC):
 
     def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
         """Each transition's term in ``llf``."""
+        if isinstance(self.model, Multivariate):
+            return normal_log_density(self.model, sample, point)
         if self.observed != POINTS:
             return Filter(self.model, self.observed, sample, point).log_density(point)
         return log_density(self.model, point, sample.start, sample.end, sample.steps)
 
     def density_name(self, point: FloatArray) -> str:
         """What a summary calls `log_density`."""
+        if isinstance(self.model, Multivariate):
+            return self.model.density_name
         if self.observed != POINTS:
             return "normal, filtered"
         return density_name(self.model, point)
@@ -226,9 +263,10 @@ class Estimator(ABC):
         Parameters
         ----------
         data : Series, DataFrame or array_like
-            The observed levels.
+            The observed levels; for a model of several series, a column each.
         eps : float, optional
-            The noise level, if known. By default it is estimated.
+            The noise level, if known. By default it is estimated. Several series
+            then share it, and their noises are independent.
         dt : float, optional
             The ordinary step. By default the dates give it, in years; undated data
             with ``eps`` is spread over [0, 1].
@@ -262,13 +300,16 @@ class Estimator(ABC):
         heteroskedasticity and autocorrelation consistent covariance matrix.
         Econometrica 55.
         """
+        if isinstance(self.model, Multivariate) and not self.model.states:
+            data = read_for(self.model, data, dt)
+            self, dt = self.bound_to(data), None
         if isinstance(fixed, pd.Series) and {*fixed.index} >= {*self.model.param_names}:
             observed = observed or fixed.attrs.get("observed")
         options = eps, cov_type, cov_kwds, start_params, fixed, observed
         plan = make_plan(self.model, *options)
         sample, told = plan.read(data, dt), self._observing(plan.observed or POINTS)
         problem, solution = told._solved(plan, sample)
-        if told.observed != POINTS:
+        if told.observed != POINTS or isinstance(self.model, Multivariate):
             return told._results(plan, problem, solution)
         if (resid := solution.std_resid) is None:
             resid = told.residuals(sample, solution.point).standardized
@@ -295,6 +336,20 @@ class Estimator(ABC):
                     return other._results(plan, found, root, correction_note(kind))
         return told._results(plan, problem, solution, note)
 
+    def bound_to(self, data: Any) -> Self:
+        """The copy whose model has the data's columns, if they name its parameters.
+
+        Parameters
+        ----------
+        data : DataFrame, array_like or Sample
+            As in `fit`.
+        """
+        if not isinstance(self.model, Multivariate) or self.model.states:
+            return self
+        other, names = copy(self), read_for(self.model, data, None).names
+        vars(other).update(model=self.model.with_states(names))
+        return other
+
     def _observing(self, observed: str) -> Self:
         """The copy for such rows."""
         if observed == self.observed:
@@ -310,7 +365,8 @@ class Estimator(ABC):
         """What `FitResults.refit_on` returns."""
         plan, held = plan_of(fit), self.model.named_values(fixed, "fixed")
         plan = plan._replace(known=plan.known | held)
-        return self._results(plan, *self._solved(plan, sample, "eps" not in held))
+        tests_eps = held.keys().isdisjoint(self.model.noise_names)
+        return self._results(plan, *self._solved(plan, sample, tests_eps))
 
     def one_step(self, fit: FitResults, order: int) -> FitResults:
         """What `FitResults.one_step` returns."""
@@ -324,20 +380,26 @@ class Estimator(ABC):
     ) -> tuple[Problem, Solution]:
         """The problem and its root, with ``eps`` free if the data contradict it."""
         problem, start = Problem(self.model, sample, plan.known), plan.start
-        sample.require(len(problem.free) + 1, f"a fit of {self.model.name}")
+        series = len(sample.names)
+        fewest = -(-len(problem.free) // series) + series // 2 + 1
+        sample.require(fewest if problem.free else 1, f"a fit of {self.model.name}")
         check_support(self.model, sample)
         if not problem.free:
             point = np.array([plan.known[name] for name in self.model.point_names])
             return problem, Solution(point, np.empty((0, 0)), np.empty((0, 0)))
         solve = self.solve if self.observed == POINTS else self.solve_observed
-        if "eps" not in plan.known or not tests_eps:
+        if isinstance(self.model, Multivariate):
+            solve = self._solve_states
+        if not (plan.eps_known and tests_eps):
             return problem, solve(problem, start)
+        if series > 1:
+            return self._with_noise_tested(problem, start)
         # A volatility's parameters would bend to hide a wrong eps.
         bends = self.learns_from_variance or self.observed != POINTS
         if not (bends or any(problem.in_noise)):
             with suppress(EstimationError):
                 solution = solve(problem, start)
-                resid = _equations(problem, solution).std_resid
+                resid = _equations(problem, solution).std_resid.ravel()
                 degrees = len(resid) * problem.residual_share
                 if eps_is_plausible(resid @ resid / degrees, degrees):
                     return problem, solution
@@ -352,6 +414,28 @@ class Estimator(ABC):
             if not eps_is_plausible(ratio, eps**2 / (2 * variance)):
                 return loose, solution
         return problem, solve(problem, start)
+
+    def _with_noise_tested(
+        self, problem: Problem, start: Mapping[str, float]
+    ) -> tuple[Problem, Solution]:
+        """For several series: the noise is estimated if the residuals refute it."""
+        loose = problem.with_eps_free()
+        try:
+            solution = self._solve_states(problem, start)
+        except EstimationError:
+            # A wrong noise may be why, but a fit in which it is free must then say so.
+            with suppress(EstimationError):
+                root = self._solve_states(loose, start)
+                point = root.point.copy()
+                for name in self.model.noise_names:
+                    point[self.model.point_names.index(name)] = problem.known[name]
+                if not _noise_is_plausible(problem, point):
+                    return loose, root
+            raise
+        if not _noise_is_plausible(problem, solution.point):
+            with suppress(EstimationError):
+                return loose, self._solve_states(loose, start)
+        return problem, solution
 
     def _detached(self) -> Estimator:
         """With its own copy of a user's subclass, whose attributes may change later."""
@@ -373,13 +457,15 @@ class Estimator(ABC):
         with np.errstate(all="ignore"):
             if free:
                 equations = _equations(problem, solution)
-                errors = sandwich(equations, plan.choice, "eps" in problem.known)
+                errors = sandwich(
+                    equations, plan.choice, model.holds_noise(problem.known)
+                )
                 leverage = equations.leverage
                 is_serial = errors.is_serial
                 if self.observed != POINTS:
                     is_serial |= has_second_lag(equations.std_resid)
             mixing = np.eye(len(free)) if mixing is None else mixing
-            per_eps = mixing / solution.point[-1]
+            per_eps = mixing / model.common_level(solution.point)
             jacobian, meat = (
                 mixing @ (jacobian / scales),
                 per_eps @ errors.meat @ per_eps.T,
@@ -390,10 +476,12 @@ class Estimator(ABC):
                 "longer series, or choose a simpler model."
             )
         solution.point.flags.writeable = False
-        fit = FitResults(
+        fit = self.results_class(
             estimator=self._detached(),
             sample=problem.sample,
-            names=model.point_names if "eps" in plan.names else model.param_names,
+            names=model.point_names
+            if model.noise_names[0] in plan.names
+            else model.param_names,
             point=solution.point,
             free=free,
             at_bound=solution.at_bound,
@@ -405,6 +493,7 @@ class Estimator(ABC):
             _scales=scales,
             _mean_leverage=float(leverage @ leverage / max(leverage.sum(), 1)),
             _largest_leverage=float(leverage.max()),
+            _influential=influential_rows(leverage),
             _euler_weights=solution.euler_weights,
             _is_serial=bool(is_serial),
             _notes=(*notes, *solution.notes),
@@ -420,6 +509,17 @@ def eps_is_plausible(variance_ratio: Floats, degrees: Floats) -> Floats:
     return np.abs(share - 0.5) < 0.5 - _MISMATCH_LEVEL
 
 
+def _noise_is_plausible(problem: Problem, point: FloatArray) -> bool:
+    """The likelihood-ratio test of a known covariance, with Bartlett's factor."""
+    assert isinstance(problem.model, Multivariate)
+    shocks = whitened_residuals(problem.model, problem.sample, point)[0]
+    size, degrees = shocks.shape[1], len(shocks) * problem.residual_share
+    ratio = shocks.T @ shocks / degrees
+    distance = np.trace(ratio) - np.linalg.slogdet(ratio)[1] - size
+    statistic = (degrees - (2 * size + 1 - 2 / (size + 1)) / 6) * distance
+    return bool(chdtrc(size * (size + 1) / 2, statistic) > 2 * _MISMATCH_LEVEL)
+
+
 def _equations(problem: Problem, solution: Solution) -> Equations:
     """The solution's arrays, with a default for each that it leaves out."""
     model, point, scores = problem.model, solution.point, solution.scores
@@ -427,10 +527,17 @@ def _equations(problem: Problem, solution: Solution) -> Equations:
     variance, resid = solution.model_variance, solution.std_resid
     if variance is None:
         variance = scores @ scores.T
+    leverage = solution.leverage
+    if isinstance(model, Multivariate):
+        if resid is None:
+            resid = normal_residuals(model, problem.sample, point).standardized.T
+        resid = resid if len(model.states) > 1 else resid.ravel()
+        if leverage is None:
+            leverage = np.full(problem.sample.nobs, 1 - problem.residual_share)
     if resid is None:
         transitions = problem.transitions(slice(None))
         resid = state_residuals(model, point, *transitions).standardized
-    if (leverage := solution.leverage) is None:
+    if leverage is None:
         x, steps = problem.sample.start, problem.sample.steps
         drift = [k for k in free if k < len(model.drift_names)]
         offsets = 1e-6 * np.where(point == 0, 1, point)[drift]

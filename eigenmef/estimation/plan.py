@@ -11,6 +11,7 @@ import pandas as pd
 from eigenmef.estimation.observed.kinds import (
     NOISY,
     OBSERVED,
+    POINTS,
     noise_name,
     with_noise,
     without_noise,
@@ -18,8 +19,9 @@ from eigenmef.estimation.observed.kinds import (
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.inference.sandwich import COV_TYPES, CovarianceChoice
 from eigenmef.models.base import Model, Params, as_number
+from eigenmef.models.multivariate import Multivariate
 from eigenmef.results import FitResults
-from eigenmef.sample import Sample, one_series
+from eigenmef.sample import Sample, one_series, several_series
 
 
 class Plan(NamedTuple):
@@ -31,13 +33,17 @@ class Plan(NamedTuple):
     #: The labels of the results' ``params``.
     names: tuple[str, ...]
     #: None leaves it to the estimator.
-    observed: str | None = None
+    observed: str | None
+    model: Model
+
+    @property
+    def eps_known(self) -> bool:
+        return self.model.holds_noise(self.known)
 
     def read(self, data: Any, dt: float | None) -> Sample:
         """The sample; undated data needs ``dt``, or ``eps`` and Uchida's [0, 1]."""
-        eps_known = "eps" in self.known
-        sample = one_series(data, dt, span=1.0 if eps_known else None)
-        if not (sample.has_clock or eps_known):
+        sample = read_for(self.model, data, dt, 1.0 if self.eps_known else None)
+        if not (sample.has_clock or self.eps_known):
             raise DataError(
                 "The data has no dates, so its time step is unknown. Pass the step, "
                 "as in fit(data, dt=1/252), or keep its dates as the index. Or, if eps "
@@ -45,6 +51,15 @@ class Plan(NamedTuple):
                 "as in fit(data, eps=0.05)."
             )
         return sample
+
+
+def read_for(
+    model: Model, data: Any, dt: float | None, span: float | None = None
+) -> Sample:
+    """The series that ``model`` describes."""
+    if isinstance(model, Multivariate) and len(model.states) != 1:
+        return several_series(data, dt, span, model.states)
+    return one_series(data, dt, span)
 
 
 def make_plan(
@@ -61,6 +76,11 @@ def make_plan(
     model = without_noise(model)
     noise = noise_name(model)
     observed = _checked_kind(observed, noise, fixed)
+    if isinstance(model, Multivariate) and observed not in (None, POINTS):
+        raise ModelError(
+            f'observed="{observed}" is for one series whose model has no t, and '
+            f"{model.name} takes its rows as points. Leave observed out."
+        )
     if observed == NOISY:
         model = with_noise(model)
     elif isinstance(start_params, Mapping | pd.Series):
@@ -69,7 +89,8 @@ def make_plan(
     if known.get(noise, 0) < 0:
         raise ModelError(f"{noise} must be zero or more, got {known[noise]:g}.")
     if eps is not None:
-        known["eps"] = as_number("eps", eps, positive=True)
+        eps = as_number("eps", eps, positive=True)
+        known = model.noise_at(eps) | known | dict.fromkeys(model.level_names, eps)
     start = {}
     if start_params is not None:
         # A bare sequence lists the model's own parameters.
@@ -78,14 +99,15 @@ def make_plan(
         start = named.named_values(start_params, "start_params")
     # Stored params, passed as fixed, come back whole.
     is_stored = eps is None and len(known) == len(model.point_names)
-    names = model.point_names if is_stored or "eps" not in known else model.param_names
+    is_whole = is_stored or not model.holds_noise(known)
+    names = model.point_names if is_whole else model.param_names
     choice = _covariance_choice(cov_type, cov_kwds or {})
-    return Plan(known, start, choice, names, observed)
+    return Plan(known, start, choice, names, observed, model)
 
 
 def plan_of(fit: FitResults) -> Plan:
     """The options that gave ``fit``, less its start."""
-    return Plan(fit.fixed, {}, fit._choice, fit.names, fit.observed)
+    return Plan(fit.fixed, {}, fit._choice, fit.names, fit.observed, fit.diffusion)
 
 
 def _checked_kind(observed: Any, noise: str, fixed: Any) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.models import Model
+from eigenmef.results.transitions import Transitions, transitions_of
 from eigenmef.sample import Sample
 
 
@@ -18,6 +19,7 @@ class Problem:
     """A model, a sample, and the parameters held at known values.
 
     ``weights`` and ``order`` are `EigenMEF`'s, whose root other estimators start from.
+    `solve_states` gets "likelihood" from those.
     """
 
     model: Model
@@ -73,7 +75,12 @@ class Problem:
     @cached_property
     def residual_share(self) -> float:
         """The share of the residuals' variance that fitting the drift leaves."""
-        return 1 - sum(self.in_drift) / self.sample.nobs
+        return 1 - sum(self.in_drift) / self.sample.nobs / len(self.sample.names)
+
+    @cached_property
+    def states(self) -> Transitions:
+        """Every transition, as a `Multivariate` model takes them."""
+        return transitions_of(self.model, self.sample)
 
     def transitions(self, rows: slice) -> tuple[FloatArray, FloatArray, Floats]:
         """The start, end and step of some transitions."""
@@ -82,4 +89,7 @@ class Problem:
         return sample.start[rows], sample.end[rows], steps
 
     def with_eps_free(self) -> Problem:
-        return replace(self, known={k: v for k, v in self.known.items() if k != "eps"})
+        noise = self.model.noise_names
+        return replace(
+            self, known={k: self.known[k] for k in self.known if k not in noise}
+        )

@@ -248,7 +248,7 @@ def parse_restrictions(
             )
     labels = [_label(row, names) for row in matrix]
     # A contradicted eps is estimated, but is none of the names.
-    matrix = np.pad(matrix, [(0, 0), (0, 1)])
+    matrix = np.pad(matrix, [(0, 0), (0, len(free))])
     return Restrictions(matrix[:, list(free)], values, labels)
 
 
@@ -283,7 +283,7 @@ def linearize_function(
     from statsmodels.tools.numdiff import approx_fprime
 
     # A contradicted eps is estimated, but is none of the params.
-    centre = np.append(params, 1.0)
+    centre = np.append(params, np.ones(len(free)))
     estimates = centre[free]
     # Small against both the error and the distance to zero, where most poles lie.
     steps = 1e-4 * np.clip(np.abs(estimates), 1e-4 * errors, errors)
@@ -293,7 +293,8 @@ def linearize_function(
         point = centre.copy()
         point[free] += moves * steps
         with np.errstate(all="ignore"):
-            return pd.Series(function(pd.Series(point[:-1], params.index)), dtype=float)
+            moved = pd.Series(point[: len(params)], params.index)
+            return pd.Series(function(moved), dtype=float)
 
     origin = np.zeros(len(free))
     values = values_at(origin) if callable(function) else None

@@ -133,6 +133,10 @@ class SquaresLaw(NamedTuple):
     count: Floats = math.inf
     independent_count: Floats = math.inf
 
+    def of(self, series: int) -> SquaresLaw:
+        """The law of one of several series, or of the only one."""
+        return SquaresLaw(*(each[series] if np.ndim(each) else each for each in self))
+
 
 def squares_law(resid: FloatArray, dof: Floats) -> SquaresLaw:
     """From standardized residuals that have ``dof`` degrees of freedom.

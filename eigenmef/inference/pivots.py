@@ -137,6 +137,21 @@ class Deviation:
 
 
 @dataclass(frozen=True)
+class Correlation:
+    """A correlation, from the pivot of Fisher's ``z = atanh(correlation)``."""
+
+    z: Pivot
+
+    def score(self, value: float) -> float:
+        if abs(value) >= 1:
+            return math.copysign(LARGEST_SCORE, value)
+        return self.z.score(math.atanh(value))
+
+    def value(self, score: float) -> float:
+        return math.tanh(self.z.value(score))
+
+
+@dataclass(frozen=True)
 class Scaled:
     """The pivot of ``factor`` times a parameter."""
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenmef._blocks import blocks
-from eigenmef._types import BoolArray, FloatArray, Floats
+from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
 from eigenmef.inference.dependence import (
     SquaresLaw,
     autocovariances,
@@ -34,6 +34,7 @@ COV_TYPES = ("model", "robust", "HAC", "nonrobust", "HC0", "HC1", "HC2", "HC3")
 _MODEL_BASED = ("model", "nonrobust")
 # Squared residuals and the model count equally at this many effective observations.
 _EVEN_TRUST = 20
+_FEW_ROWS = 12
 
 
 class CovarianceChoice(NamedTuple):
@@ -51,11 +52,11 @@ class Equations(NamedTuple):
     jacobian : ndarray
         ``dM / d(free parameters)``.
     scores : ndarray
-        The terms of ``M``, a column a transition.
+        The terms of ``M``, a column a transition. Only ``scores[..., rows]`` is read.
     model_variance : ndarray
         ``Var M`` as the model has it.
     std_resid : ndarray
-        The standardized residuals.
+        The standardized residuals. Several series have a row each.
     leverage : ndarray
         Each transition's share in its own fitted drift.
     in_noise : list of bool
@@ -92,7 +93,7 @@ class Sandwich(NamedTuple):
     autocovariances : ndarray or None
         Those of the residuals, under HAC.
     squares : SquaresLaw
-        The law of the squared residuals.
+        The law of the squared residuals, with an entry for each of several series.
     beyond_lags : float
         The factor by which HAC's variances of the noise's parameters fall short,
         because the volatility clusters for longer than the lags reach.
@@ -133,7 +134,9 @@ def sandwich(
     size = resid.shape[-1]
     dof = size - np.rint(equations.leverage.sum(axis=-1))
     cov_type = choice.cov_type or ("model" if eps_known else "robust")
-    is_serial = is_serially_correlated(resid)
+    # Several series share their equations, which therefore take one factor.
+    series = tuple(range(resid.ndim - equations.leverage.ndim))
+    is_serial = is_serially_correlated(resid).any(series)
     is_hac: Floats = np.bool_(cov_type == "HAC") if choice.cov_type else is_serial
     is_modelled, has_lags = cov_type in _MODEL_BASED, is_hac.any()
 
@@ -144,10 +147,12 @@ def sandwich(
         meat = observed = newey_west(scores_of, size, 0)
         if in_noise.any():
             squares = squares_law(resid, dof)
-            meat = observed = _inflated(observed, in_noise, squares.inflation)
+            inflation = np.mean(squares.inflation, series)
+            meat = observed = _inflated(observed, in_noise, inflation)
     if cov_type == "nonrobust" and eps_known:
         # As in least squares, the scale is the residuals', whatever eps was given.
-        meat = _inflated(modelled, ~in_noise, np.vecdot(resid, resid) / dof)
+        scale = np.mean(np.vecdot(resid, resid), series) / dof
+        meat = _inflated(modelled, ~in_noise, scale)
     elif is_modelled:
         meat = modelled
 
@@ -224,6 +229,9 @@ def newey_west(
             np.cumsum(moving, axis=-1, out=sums[..., first:last])
             sums[..., last:] = sums[..., last - 1, None]
             moving = sums[..., lags + 1 :] - sums[..., : -lags - 1]
+        if moving.ndim == 2 and len(moving) > _FEW_ROWS:
+            total += moving @ moving.T
+            continue
         # For a few long rows, dot products are several times faster than matmul.
         gram = np.empty((len(moving), *moving.shape[:-1]))
         for k, row in enumerate(moving):
@@ -249,12 +257,22 @@ def _inflated(meat: FloatArray, rows: BoolArray, factor: Floats) -> FloatArray:
 
 def balanced_inverse(matrix: FloatArray) -> FloatArray:
     """The inverse, whatever units the rows and columns are in; NaN if it has none."""
-    scale = 1 / np.sqrt(np.abs(matrix.diagonal(0, -2, -1)))
+    sizes = np.abs(matrix.diagonal(0, -2, -1))
+    scale = 1 / np.sqrt(sizes + (sizes == 0))
     scales = scale[..., None, :] * scale[..., None]
     try:
         return np.linalg.inv(matrix * scales) * scales
     except np.linalg.LinAlgError:
         return np.full_like(matrix, np.nan)
+
+
+def influential_rows(leverage: FloatArray) -> IntArray:
+    """Up to three transitions that carry most of the weight, if so few do."""
+    size, highest = len(leverage), leverage.max()
+    if not (size >= 100 and highest > max(0.1, 50 / size)):
+        return np.empty(0, np.intp)
+    largest = np.argpartition(leverage, -3)[-3:]
+    return largest[leverage[largest] >= highest / 3]
 
 
 def hat_diagonal(design: FloatArray) -> FloatArray:

@@ -71,4 +71,4 @@ def serial_inflation(errors: Sandwich, rows: list[int]) -> float:
     """
     sums = errors.autocovariances
     ratio = 1.0 if sums is None else long_run_ratio(sums)
-    return max(ratio, 1 / ratio, lag_inflation(errors, rows))
+    return max(np.max(ratio), 1 / np.min(ratio), lag_inflation(errors, rows))

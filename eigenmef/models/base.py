@@ -209,7 +209,32 @@ class Model(ABC):
 
     @cached_property
     def point_names(self) -> tuple[str, ...]:
-        return (*self.param_names, "eps")
+        return (*self.param_names, *self.noise_names)
+
+    @cached_property
+    def level_names(self) -> tuple[str, ...]:
+        """The noise level of each state."""
+        return ("eps",)
+
+    @cached_property
+    def noise_names(self) -> tuple[str, ...]:
+        """The end of a point: the levels, then any correlations between the noises."""
+        return self.level_names
+
+    def noise_at(self, eps: float) -> dict[str, float]:
+        """What a given ``eps`` says: each noise has that level, and is independent."""
+        return dict.fromkeys(self.noise_names, 0.0) | dict.fromkeys(
+            self.level_names, eps
+        )
+
+    def holds_noise(self, known: Mapping[str, float]) -> bool:
+        """Whether the noise is given, and not estimated."""
+        return all(name in known for name in self.noise_names)
+
+    def common_level(self, point: FloatArray) -> float:
+        """The ``eps`` of Uchida's ``eps**2 K^-1 A K^-T``; 1 where the levels differ."""
+        first, *others = self.pick(self.level_names, point)
+        return float(first) if all(level == first for level in others) else 1.0
 
     def pick(self, names: Sequence[str], point: Floats) -> list[Floats]:
         """The entries of ``point`` with these names."""
@@ -313,7 +338,7 @@ class Model(ABC):
                 f"{list(self.param_names)}."
             )
         return {
-            name: as_number(name, value, positive=name == "eps")
+            name: as_number(name, value, positive=name in self.level_names)
             for name, value in given.items()
         }
 

@@ -64,26 +64,59 @@ def pvalue_by_bandwidth(diagnostics: pd.DataFrame) -> Figure:
     return figure
 
 
-def residual_diagnostics(standardized: pd.Series, states: ArrayLike) -> Figure:
-    """Residuals in time, against the normal law, by lag and by starting state."""
-    figure, (in_time, quantiles, lags, sizes) = new_figure(10, 7, rows=2, columns=2)
-    kept = np.isfinite(standardized.to_numpy(float))
-    residuals = standardized.to_numpy(float)[kept]
-    plot_in_time(in_time, standardized, linewidth=0.5)
-    label_panel(in_time, "Standardized residuals")
-    plot_quantiles(quantiles, residuals)
-    plot_autocorrelations(lags, residuals)
-    _plot_sizes(sizes, residuals, np.asarray(states, float)[kept])
+def residual_diagnostics(
+    standardized: pd.Series | pd.DataFrame, states: ArrayLike
+) -> Figure:
+    """Residuals in time, against the normal law, by lag and by starting state.
+
+    The columns of a frame get a row of these panels each.
+    """
+    frame = pd.DataFrame(standardized)
+    count = frame.shape[1]
+    layout = (10, 7, 2, 2) if count == 1 else (14, 2.8 * count, count, 4)
+    figure, panels = new_figure(*layout)
+    starts = np.asarray(states, float).reshape(len(frame), count)
+    for k, (name, series) in enumerate(frame.items()):
+        in_time, quantiles, lags, sizes = panels[4 * k : 4 * k + 4]
+        kept = np.isfinite(series.to_numpy(float))
+        residuals = series.to_numpy(float)[kept]
+        plot_in_time(in_time, series, linewidth=0.5)
+        label_panel(in_time, "Standardized residuals", y=name if count > 1 else None)
+        plot_quantiles(quantiles, residuals)
+        plot_autocorrelations(lags, residuals)
+        _plot_sizes(sizes, residuals, starts[kept, k])
     return figure
 
 
 def forecast_fan(
+    history: pd.Series | pd.DataFrame,
+    mean: pd.Series | pd.DataFrame,
+    bands: Mapping[float, tuple[Any, Any]],
+) -> Figure:
+    """The history, then the mean inside ``bands``: ``{0.95: (lower, upper), ...}``.
+
+    The columns of frames get a panel each.
+    """
+    if isinstance(history, pd.Series):
+        figure, (axes,) = new_figure(8, 4)
+        _plot_fan(axes, history, mean, bands)
+        label_panel(axes, "Forecast", y=history.name)
+        return figure
+    count = history.shape[1]
+    figure, panels = new_figure(8, 1 + 2 * count, count)
+    for k, (name, series) in enumerate(history.items()):
+        own = {level: (low[name], high[name]) for level, (low, high) in bands.items()}
+        _plot_fan(panels[k], series.dropna(), mean[name], own)
+        label_panel(panels[k], "" if k else "Forecast", y=name, legend=not k)
+    return figure
+
+
+def _plot_fan(
+    axes: Axes,
     history: pd.Series,
     mean: pd.Series,
     bands: Mapping[float, tuple[ArrayLike, ArrayLike]],
-) -> Figure:
-    """The history, then the mean inside ``bands``: ``{0.95: (lower, upper), ...}``."""
-    figure, (axes,) = new_figure(8, 4)
+) -> None:
     plot_in_time(axes, history, color="0.2", label="Observed")
     times = np.concatenate([axis_times(history.index[-1:]), axis_times(mean.index)])
 
@@ -95,8 +128,6 @@ def forecast_fan(
         lower, upper = map(from_last_row, bands[level])
         shade, label = 0.45 * depth / (len(bands) + 1), f"{_percent(level)} interval"
         axes.fill_between(times, lower, upper, alpha=shade, label=label, **_BAND)
-    label_panel(axes, "Forecast", y=history.name)
-    return figure
 
 
 def _plot_sizes(axes: Axes, residuals: FloatArray, states: FloatArray) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, IntArray
 from eigenmef.inference.sandwich import CovarianceChoice, Sandwich
 from eigenmef.laws import Residuals
 from eigenmef.models import Model
@@ -53,7 +53,7 @@ def _labels(names: tuple[str, ...]) -> pd.Index:
 class Estimate(SampleResults):
     """A root of some estimating equations, and its sandwich covariance.
 
-    ``point`` holds every parameter, then ``eps``. ``free`` says which of its entries
+    ``point`` holds every parameter, then the noise's. ``free`` says which entries
     have an error, and `covariance` has a row and a column for each of those.
     """
 
@@ -78,6 +78,8 @@ class Estimate(SampleResults):
     _scales: FloatArray
     _mean_leverage: float
     _largest_leverage: float
+    #: The few transitions that carry most of the weight, if any do.
+    _influential: IntArray
     _euler_weights: bool
     #: Whether the residuals are serially correlated, whatever the covariance.
     _is_serial: bool
@@ -103,7 +105,8 @@ class Estimate(SampleResults):
     @property
     def eps_contradicted(self) -> bool:
         """Whether ``eps`` was given, but estimated because the data refute it."""
-        return "eps" in self._known and len(self.point) - 1 in self.free
+        is_given = self.diffusion.holds_noise(self._known)
+        return is_given and len(self.point) - 1 in self.free
 
     @property
     def eps(self) -> float:
@@ -182,11 +185,11 @@ class Estimate(SampleResults):
     @property
     def _profiled(self) -> tuple[FloatArray, FloatArray]:
         """The Jacobian and meat once an estimated ``eps`` is solved out of ``M``."""
-        if len(self.point) - 1 not in self.free:
-            return self._jacobian.copy(), self._meat.copy()
-        mix = np.eye(len(self.free))[:-1]
-        mix[:, -1] = -self._jacobian[:-1, -1] / self._jacobian[-1, -1]
-        return (mix @ self._jacobian)[:, :-1], mix @ self._meat @ mix.T
+        kept = sum(k < len(self.diffusion.param_names) for k in self.free)
+        noise = self._jacobian[:, kept:]
+        mix = np.eye(len(self.free))[:kept]
+        mix[:, kept:] = -noise[:kept] @ np.linalg.inv(noise[kept:])
+        return (mix @ self._jacobian)[:, :kept], mix @ self._meat @ mix.T
 
     @cached_property
     def _residuals(self) -> Residuals:
@@ -208,7 +211,10 @@ class Estimate(SampleResults):
         return self._dated(self._residuals.standardized, "standardized")
 
     def _dated(self, values: FloatArray, name: str) -> pd.Series:
-        return pd.Series(values, self.sample.end_index.view(), name=name, copy=True)
+        dates = self.sample.end_index.view()
+        if values.ndim > 1:
+            return pd.DataFrame(values, dates, list(self.sample.names), copy=True)
+        return pd.Series(values, dates, name=name, copy=True)
 
     @cached_property
     def _llf_obs(self) -> FloatArray:

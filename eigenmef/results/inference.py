@@ -24,6 +24,7 @@ from eigenmef.inference.contrasts import (
     wald_statistic,
 )
 from eigenmef.inference.pivots import (
+    Correlation,
     Deviation,
     NoiseLevel,
     Pivot,
@@ -61,6 +62,9 @@ class Inference(Estimate):
         source = self.source
         return source._default_pivots if source else default_pivots(self)
 
+    def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
+        return _drift_pivots(self, drift, dof)
+
     def _pivots(self, method: str | None) -> Pivots:
         if method is None:
             return self._default_pivots
@@ -81,7 +85,7 @@ class Inference(Estimate):
         """
         values = np.full(len(self.point), np.nan)
         for index, pivot in self._default_pivots.by_index.items():
-            if index < len(values) - 1:
+            if self.diffusion.point_names[index] not in self.diffusion.level_names:
                 values[index] = pvalue(pivot, 0.0)
         return self._labelled(values)
 
@@ -331,7 +335,7 @@ class Inference(Estimate):
         """
         wald = self.wald_test(r_matrix)
         in_drift = sum(k < len(self.diffusion.drift_names) for k in self.free)
-        df_denom = (self.source or self).nobs - in_drift
+        df_denom = (self.source or self).sample.end.size - in_drift
         return FTestResults(
             wald.hypothesis, wald.statistic / wald.df, wald.df, df_denom
         )
@@ -396,38 +400,51 @@ def textbook_pivots(fit: Estimate) -> Pivots:
     return Pivots({i: Student(fit.point[i], errors[i]) for i in fit.free})
 
 
-def default_pivots(fit: Estimate) -> Pivots:
+def default_pivots(fit: Inference) -> Pivots:
     model, last, errors = fit.diffusion, len(fit.point) - 1, fit.errors
     drift = [i for i in fit.free if model.point_names[i] in model.drift_names]
-    residual_dof = max(fit.nobs - len(set(fit.free) - {last}), 1)
-    noise_dof = min(residual_dof, fit._sandwich.squares.dof)
+    first, series = len(model.param_names), len(model.level_names)
+    residual_dof = max(fit.nobs - sum(i < first for i in fit.free) / series, 1)
+    squares = fit._sandwich.squares
+    noise_dof = min(residual_dof, np.min(squares.dof))
     # Those of the drift are replaced below.
     errors = errors * np.sqrt(fit._sandwich.beyond_lags)
     pivots: dict[int, Pivot] = {
         i: Student(fit.point[i], errors[i], noise_dof) for i in fit.free
     }
-    if last in fit.free and errors[last] > 0:
-        pivots[last] = NoiseLevel(
-            fit.eps, errors[last], residual_dof, fit._sandwich.squares, fit._eps_reach
-        )
+    for i in (i for i in fit.free if i >= first and errors[i] > 0):
+        value, error = fit.point[i], errors[i]
+        if i < first + series:
+            own = squares.of(i - first)
+            error *= math.sqrt(own.inflation / np.mean(squares.inflation))
+            pivots[i] = NoiseLevel(value, error, residual_dof, own, fit._eps_reach)
+        else:
+            z = Student(math.atanh(value), error / (1 - value**2), noise_dof)
+            pivots[i] = Correlation(z)
     if fit.observed == "noisy" and last - 1 in fit.free:
         noise, error = fit.point[last - 1], errors[last - 1]
         pivots[last - 1] = Deviation(Student(noise**2, 2 * noise * error, noise_dof))
     if not (drift and errors[drift].all()):
         return Pivots(pivots)
     with np.errstate(all="ignore"):
-        dof = residual_dof if last in fit.free else math.inf
-        found = _drift_pivots(fit, drift, dof)
+        dof = residual_dof if fit.free[-1] >= first else math.inf
+        found = fit._drift_pivots(drift, dof)
     return found._replace(by_index=pivots | found.by_index)
 
 
-def _drift_pivots(fit: Estimate, drift: list[int], dof: float) -> Pivots:
+def drift_students(fit: Estimate, drift: list[int], dof: float) -> list[Student]:
+    """Student's pivots, with errors that allow for leverage and serial correlation."""
     rows = [
         fit.free.index(i)
         for i in drift
         if fit.diffusion.point_names[i] not in fit.diffusion.volatility_names
     ]
-    inflation = serial_inflation(fit._sandwich, rows)
+    variances = fit._sandwich.shrunk(fit._mean_leverage).diagonal()
+    errors = fit._scales * np.sqrt(serial_inflation(fit._sandwich, rows) * variances)
+    return [Student(fit.point[i], errors[fit.free.index(i)], dof) for i in drift]
+
+
+def _drift_pivots(fit: Estimate, drift: list[int], dof: float) -> Pivots:
     if len(drift) <= 2 and (line := straight_line(fit)) is not None:
         linear = LinearDrift(FittedLine(fit, line, drift), dof)
         if tabulated := linear.pivots():
@@ -436,9 +453,7 @@ def _drift_pivots(fit: Estimate, drift: list[int], dof: float) -> Pivots:
             is_kappa = math.isclose(values.get("kappa", 0), rate, rel_tol=1e-6)
             name = "kappa" if is_kappa else "rate"
             return Pivots(tabulated, "table", linear.rate, name)
-    variances = fit._sandwich.shrunk(fit._mean_leverage).diagonal()
-    errors = fit._scales * np.sqrt(inflation * variances)
-    students = [Student(fit.point[i], errors[fit.free.index(i)], dof) for i in drift]
+    students = drift_students(fit, drift, dof)
     profile = Profile(fit, drift, students)
     if profiled := profile.pivots():
         return Pivots(profiled, "bootstrap" if profile.is_simulated else "student")

@@ -127,6 +127,32 @@ def likelihood_ratio_test(
     return LRTestResults(hypothesis, statistic, df, float(pvalue), law)
 
 
+def held_values_test(fit: Any, restricted: Any, method: str | None) -> LRTestResults:
+    """The test for a system, whose restrictions are values held in the same model."""
+    if method not in (None, "chi2"):
+        raise ValueError(f'method must be None or "chi2", got {method!r}.')
+    _check_maximum(fit, "This fit")
+    model = fit.diffusion
+    if not isinstance(restricted, Estimate):
+        values = model.named_values(restricted, "restricted")
+        restricted = fit.refit_on(fit.sample, fixed=values)
+    elif restricted.eps_contradicted and restricted.source is None:
+        restricted = fit.refit_on(restricted.sample, fixed=restricted.fixed)
+    if restricted._estimated or restricted.source is not None:
+        _check_maximum(restricted, "The restricted fit")
+    check_same_transitions(fit.sample, restricted.sample, "The two fits")
+    other, df = restricted.diffusion, len(fit._estimated) - len(restricted._estimated)
+    is_same = (repr(other), other.point_names) == (repr(model), model.point_names)
+    if not (is_same and df > 0 and fit.fixed.items() <= restricted.fixed.items()):
+        raise NotNestedError(
+            f"{_described(restricted)} is not {_described(fit)} with more parameters "
+            "held. Hold them with lr_test({...}), or rank the two by bic."
+        )
+    statistic = max(2 * (fit.llf - restricted.llf), 0.0)
+    pvalue = float(_tail(df, statistic))
+    return LRTestResults(_described(restricted), statistic, df, pvalue, "chi-square")
+
+
 def check_same_transitions(one: Sample, other: Sample, subject: str) -> None:
     """Refuse likelihoods that are densities of different data."""
     if not (

@@ -15,6 +15,7 @@ from eigenmef.exceptions import DataError
 from eigenmef.inference.contrasts import ReversionTestResults
 from eigenmef.laws.process import as_state
 from eigenmef.models import Model
+from eigenmef.models.multivariate import Multivariate
 from eigenmef.report import Summarized, Summary, plots
 from eigenmef.results.forecasting import (
     ForecastOrigin,
@@ -330,12 +331,13 @@ class FitResults(Summarized, Inference):
         alphas = [1 - level for level in levels]
         forecasts = self._forecasts(steps, alphas, x0, parameter_uncertainty)
         frames = dict(zip(levels, forecasts, strict=True))
-        sample = self.sample
-        history = pd.Series(sample.values, sample.index, name=sample.name)
         bands = {level: (f["lower"], f["upper"]) for level, f in frames.items()}
         return plots.forecast_fan(
-            history.tail(max(4 * steps, 50)), frames[0.5]["mean"], bands
+            self._history().tail(max(4 * steps, 50)), frames[0.5]["mean"], bands
         )
+
+    def _history(self) -> pd.Series | pd.DataFrame:
+        return pd.Series(self.sample.values, self.sample.index, name=self.sample.name)
 
     def first_passage(
         self,
@@ -402,12 +404,14 @@ def check_support(model: Model, sample: Sample) -> None:
     ):
         return
     outside = np.flatnonzero((values <= low) | (values >= high))
-    cure = "Vasicek() takes any value"
-    if high == np.inf:
+    row, cure = outside[0] // len(sample.names), "Vasicek() takes any value"
+    if isinstance(model, Multivariate):
+        cure = "Mend those rows, or widen the model's support"
+    elif high == np.inf:
         floor = np.floor(values.min() - np.ptp(values) / 100)
         cure += f", and ShiftedCIR(floor={floor:g}) any above its floor"
     raise DataError(
         f"{model.name} lives on ({low:g}, {high:g}), but {len(outside):,} of the "
-        f"values lie outside, the first on {sample.label(outside[0])} "
-        f"({values[outside[0]]:g}). {cure}."
+        f"values lie outside, the first on {sample.label(row)} "
+        f"({values.flat[outside[0]]:g}). {cure}."
     )

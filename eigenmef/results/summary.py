@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenmef._types import FloatArray
 from eigenmef.inference.concentrated import boundary_influence
 from eigenmef.inference.dependence import is_serially_correlated
 from eigenmef.inference.pivots import NoiseLevel
-from eigenmef.inference.sandwich import hat_diagonal
 from eigenmef.report import Summary, Table
-from eigenmef.results.estimate import drift_gradient, small_offsets
 from eigenmef.results.inference import Inference
 from eigenmef.results.linear_drift import straight_line
 from eigenmef.sample import Sample
@@ -36,7 +33,7 @@ def summarize(fit: Inference, alpha: float) -> Summary:
     intervals = estimated.conf_int(alpha).to_numpy()
     rows = np.column_stack([values, errors, intervals]).tolist()
     tables = [Table(["coef", "std err", *bounds], fit.names, rows)]
-    reversion = estimated.reversion(alpha)
+    reversion = Inference.reversion(estimated, alpha)
     method = estimated._interval_note if fit.free else "Nothing was estimated."
     notes = [*_cautions(fit), *_noise_cautions(estimated, alpha)]
     notes += [*fit.sample.notes(), method]
@@ -62,12 +59,21 @@ def _unit_of(fit: Inference, lives: np.ndarray) -> tuple[float, str]:
     return fit.sample.readable(lives[0] if lives[0] < np.inf else lives[1])
 
 
+def _levels(values: list[float]) -> str:
+    """The noise levels, or the one that all series share."""
+    shown = values if len(set(values)) > 1 else values[:1]
+    return ", ".join(f"{value:.4g}" for value in shown)
+
+
 def _facts(fit: Inference) -> list[tuple[str, str | float]]:
-    eps = "estimated"
+    eps, levels = (
+        "estimated",
+        _levels(fit.diffusion.pick(fit.diffusion.level_names, fit.point)),
+    )
     if fit.eps_contradicted:
-        eps = f"{fit.eps:.4g} (from the data)"
-    elif "eps" in fit.fixed:
-        eps = f"{fit.eps:.4g} (given)"
+        eps = f"{levels} (from the data)"
+    elif fit.diffusion.holds_noise(fit.fixed):
+        eps = f"{levels} (given)"
     covariance = fit.cov_type
     if covariance == "HAC":
         covariance += f", {fit._sandwich.lags} lags"
@@ -156,22 +162,18 @@ def _dates(sample: Sample, transitions: Any) -> list[str]:
     return [sample.label(row + 1) for row in sample.positions[np.sort(transitions)]]
 
 
-def _leverage(fit: Inference) -> FloatArray:
-    """Each transition's share in its own fitted drift, to first order in the step."""
-    model, x = fit.diffusion, fit.sample.start
-    drift = [k for k in fit.free if k < len(model.drift_names)]
-    design = drift_gradient(model, fit.point, x, drift, small_offsets(fit, drift))
-    return hat_diagonal(design * np.sqrt(fit.sample.steps) / model.sigma(x, fit.point))
-
-
 def _noise_cautions(fit: Inference, alpha: float) -> Iterator[str]:
-    pivot = fit._default_pivots.by_index.get(len(fit.point) - 1)
-    if not (isinstance(pivot, NoiseLevel) and np.isfinite(pivot.shape.dof)):
+    clustered = [
+        pivot
+        for pivot in fit._default_pivots.by_index.values()
+        if isinstance(pivot, NoiseLevel) and np.isfinite(pivot.shape.dof)
+    ]
+    if not clustered:
         return
     note = "The volatility clusters, so eps is an average. Its interval allows for it"
     if fit._sandwich.beyond_lags > 2:
         note += ", which the few lags of its standard error do not"
-    if pivot.is_at_widest(alpha):
+    if any(pivot.is_at_widest(alpha) for pivot in clustered):
         note += ". It is as wide as it may be, and another era's eps can lie outside"
     yield f"{note}."
 
@@ -200,7 +202,8 @@ def _cautions(fit: Inference) -> Iterator[str]:
             f"{name} is at its bound, {fit.point[model.point_names.index(name)]:g}, so "
             "it has no standard error. The other errors take it as known."
         )
-    if fixed := [name for name in fit.fixed if name != "eps"]:
+    given = model.noise_names if model.holds_noise(fit.fixed) else ()
+    if fixed := [name for name in fit.fixed if name not in given]:
         yield f"Held fixed: {', '.join(fixed)}."
     if failed := model.violations(fit.point):
         yield (
@@ -208,14 +211,12 @@ def _cautions(fit: Inference) -> Iterator[str]:
             f"{' and '.join(failed)}. They are reported as found, not clipped."
         )
     yield from _residual_cautions(fit)
+    yield from _tick_cautions(fit)
     yield from _influence_cautions(fit.source or fit)
 
 
 def _influence_cautions(fit: Inference) -> Iterator[str]:
-    if fit.nobs >= 100 and fit._largest_leverage > max(0.1, 50 / fit.nobs):
-        leverage = _leverage(fit)
-        largest = np.argpartition(leverage, -3)[-3:]
-        largest = largest[leverage[largest] >= leverage.max() / 3]
+    if len(largest := fit._influential):
         cure = ' weights="optimal" spreads it.' * fit._euler_weights
         yield (
             "A few observations carry most of the weight: the leverage reaches "
@@ -225,40 +226,58 @@ def _influence_cautions(fit: Inference) -> Iterator[str]:
 
 
 def _residual_cautions(fit: Inference) -> Iterator[str]:
-    resid, sample = fit._residuals.standardized, fit.sample
+    """Of several series, the one that departs most is named."""
+    sample = fit.sample
+    resid = fit._residuals.standardized.reshape(fit.nobs, -1).T
     squares = resid**2
-    total = squares.sum()
-    if not total > 0:
+    total = squares.sum(axis=1)
+    if not total.min() > 0:
         return
-    if is_serially_correlated(resid):
-        correlation = resid[1:] @ resid[:-1] / total
+    whose = [f" of {name}" * (len(resid) > 1) for name in sample.names]
+    if (is_serial := is_serially_correlated(resid)).any():
+        correlations = np.vecdot(resid[:, 1:], resid[:, :-1]) / total
+        k = np.where(is_serial, np.abs(correlations), -1).argmax()
         allowed = "allow" if fit.cov_type == "HAC" else "do not allow"
         note = (
-            f"The residuals are serially correlated ({correlation:.2f}"
+            f"The residuals{whose[k]} are serially correlated ({correlations[k]:.2f}"
             f" at lag one), which no diffusion's are. The errors {allowed} for it."
         )
         if fit.source is None and fit._default_pivots.law == "table":
             note += " The drift's intervals and the half-life are freed of its bias."
         yield note
-    if (kurtosis := fit.nobs * (squares / total) @ (squares / total)) > _HEAVY_KURTOSIS:
+    kurtosis = fit.nobs * ((squares / total[:, None]) ** 2).sum(axis=1)
+    if kurtosis[k := kurtosis.argmax()] > _HEAVY_KURTOSIS:
         yield (
-            f"The residuals have heavy tails (kurtosis {kurtosis:.0f}; normal shocks "
-            f"have 3), so the likelihood and forecast bands are rough. The largest is "
-            f"on {_dates(sample, [squares.argmax()])[0]}."
+            f"The residuals{whose[k]} have heavy tails (kurtosis {kurtosis[k]:.0f}; "
+            "normal shocks have 3), so the likelihood and forecast bands are rough. "
+            f"The largest is on {_dates(sample, [squares[k].argmax()])[0]}."
         )
-    if fit.observed != "noisy" and sample.tick:
-        moves = np.abs(sample.end - sample.start)
+
+
+def _tick_cautions(fit: Inference) -> Iterator[str]:
+    names = fit.sample.names if fit.observed != "noisy" else ()
+    for sample in (fit.sample[name] for name in names):
+        moves, whose = np.abs(sample.end - sample.start), f" of {sample.name}"
         if moves.mean() < 2 * sample.tick:
             yield (
-                f"Quotes move in ticks of {sample.tick:.3g}, as large as the moves "
-                f"({np.mean(moves == 0):.0%} are zero), which inflates eps."
+                f"Quotes{whose * (len(names) > 1)} move in ticks of {sample.tick:.3g}, "
+                f"as large as the moves ({np.mean(moves == 0):.0%} are zero), which "
+                "inflates eps."
             )
+            return
 
 
 def mismatch_note(fit: Inference) -> str:
-    sample = fit.sample
+    sample, model = fit.sample, fit.diffusion
+    given = _levels([fit.fixed[name] for name in model.level_names])
+    shown = ", ".join(
+        f"{name} = {value:.4g}"
+        for name, value in zip(
+            model.noise_names[:6], fit.point[len(model.param_names) :], strict=False
+        )
+    )
     return (
-        f"The data contradict eps = {fit.fixed['eps']:.4g}: with dt = "
-        f"{sample.dt:.4g} ({sample.time_unit}) they show eps = {fit.eps:.4g}. The "
-        "errors and forecasts use the data's eps. Check the unit of the data, and dt."
+        f"The data contradict eps = {given}: with dt = {sample.dt:.4g} "
+        f"({sample.time_unit}) they show {shown}. The errors and forecasts use the "
+        "data's eps. Check the unit of the data, and dt."
     )

@@ -1,6 +1,7 @@
 """From the user's data to a Sample."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,8 +23,21 @@ from eigenmef.sample.ordering import (
     refuse_falling_numbers,
     unmoved,
 )
-from eigenmef.sample.record import HOLE, MISSING, REPEATED, STALE, Sample
-from eigenmef.sample.shapes import Columns, several_columns_error, unpack
+from eigenmef.sample.record import (
+    HOLE,
+    MISSING,
+    PARTIAL,
+    REPEATED,
+    STALE,
+    PartialRows,
+    Sample,
+)
+from eigenmef.sample.shapes import (
+    Columns,
+    matching_columns,
+    several_columns_error,
+    unpack,
+)
 from eigenmef.sample.stale import stale_quotes
 from eigenmef.sample.units import checked_time, step_and_unit, step_as_fitted
 
@@ -45,7 +59,8 @@ def as_sample(
     ----------
     data : Series, DataFrame, array_like or Sample
         Levels, in pandas, polars, Arrow or numpy. The index, or a column of dates,
-        gives their order and spacing. Several series keep the rows that all have.
+        gives their order and spacing. Several series step between the rows that all
+        have, on the clock of the rows that any has.
     dt : float, optional
         The step between typical neighbouring rows. By default dates give it in years.
     repeats : {"keep", "stale"}, optional
@@ -96,6 +111,16 @@ def one_series(data: Any, dt: float | None = None, span: float | None = None) ->
     return _spread(_sample(data, dt, None, None, several=False), span)
 
 
+def several_series(
+    data: Any,
+    dt: float | None = None,
+    span: float | None = None,
+    states: Sequence[str] = (),
+) -> Sample:
+    """`as_sample` with a column for each of ``states``, or else with every column."""
+    return _spread(_sample(data, dt, None, None, several=True, states=states), span)
+
+
 def _spread(sample: Sample, span: float | None) -> Sample:
     if span is None or sample.has_clock:
         return sample
@@ -107,7 +132,8 @@ def _spread(sample: Sample, span: float | None) -> Sample:
 def on_clock_of(fitted: Sample, data: Any, dt: float | None = None) -> Sample:
     """New data, read as ``fitted`` was and timed in its unit."""
     old, several = fitted.clock, fitted.values.ndim > 1
-    sample = _sample(data, None, fitted.repeats, None, several, old)
+    states = fitted.names if several else ()
+    sample = _sample(data, None, fitted.repeats, None, several, old, states)
     new = sample.clock
     step = checked_time(dt, "dt") or sample.stated_dt
     if new.in_years and new.frequency == old.frequency:
@@ -132,11 +158,18 @@ def _sample(
     unit: str | None,
     several: bool,
     like: Clock | None = None,
+    states: Sequence[str] = (),
 ) -> Sample:
     dt = checked_time(dt, "dt")
     if isinstance(data, Sample):
+        if states:
+            data = data.selected(*matching_columns(data.names, states))
         return _restated(data, dt, None if like else repeats, unit, several)
     columns = unpack(data, several)
+    if states:
+        places, names = matching_columns(list(map(str, columns.names)), states)
+        levels = [columns.levels[k] for k in places]
+        columns = columns._replace(levels=levels, names=list(names))
     try:
         rows, clock, stale_steps = _read(columns, repeats, like)
     except DataError as error:
@@ -154,6 +187,7 @@ def _sample(
         left_out=((HOLE, clock.holes),) if len(clock.holes) else (),
         removed=rows.removed,
         stale_steps=stale_steps,
+        partial=rows.partial,
         repeats=repeats,
         stated_dt=dt,
         stated_unit=unit,
@@ -209,9 +243,10 @@ def _restated(
 
 
 def _given_rows(rows: "_Rows") -> float:
-    """How many rows were given for each that remains, not counting duplicates."""
+    """How many rows were given for each on the clock, not counting duplicates."""
     gone = [len(labels) for reason, labels in rows.removed if reason != REPEATED]
-    return 1 + sum(gone) / len(rows.values)
+    timed = [len(labels) for reason, labels in rows.removed if reason == PARTIAL]
+    return (len(rows.values) + sum(gone)) / (len(rows.values) + sum(timed))
 
 
 class _Rows(NamedTuple):
@@ -220,6 +255,7 @@ class _Rows(NamedTuple):
     values: FloatArray
     labels: pd.Index
     removed: tuple[tuple[str, pd.Index], ...] = ()
+    partial: PartialRows | None = None
 
     def without(self, mask: BoolArray, reason: str) -> "_Rows":
         if not np.count_nonzero(mask):
@@ -228,26 +264,27 @@ class _Rows(NamedTuple):
         listed = (reason, gone.dropna() if gone.hasnans else gone)
         return _Rows(self.values[kept], self.labels[kept], (*self.removed, listed))
 
-    def series(self) -> list[FloatArray]:
-        return [self.values] if self.values.ndim == 1 else list(self.values.T)
-
 
 def _read(
     columns: Columns, repeats: str | None, like: Clock | None
 ) -> tuple[_Rows, Clock, int]:
     """The observed rows in time order, their clock, and the stale steps after them."""
     index = read_labels(columns.labels, columns.levels[0])
+    # A fit can be applied to rows that do not move.
+    may_rest = like is not None
     if len(columns.levels) == 1:
         values = read_numbers(columns.levels[0], index)
+        rows = _with_values(_Rows(values, index), repeats == "keep", may_rest)
     else:
-        values = np.column_stack(
-            [
-                _one_of_several(*each, index)
-                for each in zip(columns.names, columns.levels, strict=True)
-            ]
+        series = [
+            _one_of_several(*each, index, repeats == "keep", may_rest)
+            for each in zip(columns.names, columns.levels, strict=True)
+        ]
+        # A series' values stay together in memory.
+        values = np.array(series).T
+        rows = _Rows(values, index).without(
+            np.logical_and.reduce(np.isnan(values), 1), MISSING
         )
-    # A fit can be applied to rows that do not move.
-    rows = _with_values(_Rows(values, index), repeats == "keep", like is not None)
     rows = _in_order(rows)
     stride = None
     if rows.removed and is_undated(index) and is_increasing(index):
@@ -255,16 +292,23 @@ def _read(
         stride = typical_gap(np.diff(index.to_numpy(np.int64)))
     clock = clock_of(rows.labels, stride, like)
     still = unmoved(rows.values)
-    if repeats == "keep" or not (values.ndim > 1 or np.count_nonzero(still)):
+    may_be_filled = repeats != "keep" and np.count_nonzero(still)
+    if may_be_filled:
+        rows, clock, still = _without_fills(rows, clock, still, like)
+    if values.ndim > 1:
+        return _complete_rows(rows, clock, repeats)
+    if not may_be_filled:
         return rows, clock, 0
-    rows, clock, still = _without_fills(rows, clock, still, like)
-    return _without_stale(rows, clock, still, repeats == "stale")
+    stale = _stale(rows.values, still, clock, repeats == "stale")
+    return _with_time_running(rows, clock, stale, rows.without(stale, STALE))
 
 
-def _one_of_several(name: Any, column: pd.Series, index: pd.Index) -> FloatArray:
+def _one_of_several(
+    name: Any, column: pd.Series, index: pd.Index, are_observed: bool, may_rest: bool
+) -> FloatArray:
     try:
         values = read_numbers(column, index)
-        _with_values(_Rows(values, index), are_observed=True)
+        _with_values(_Rows(values, index), are_observed, may_rest)
     except DataError as error:
         raise DataError(
             f"data's column {quoted(name)} cannot be used, so select the others or "
@@ -273,20 +317,19 @@ def _one_of_several(name: Any, column: pd.Series, index: pd.Index) -> FloatArray
     return values
 
 
-def _with_values(rows: _Rows, are_observed: bool, may_rest: bool = False) -> _Rows:
+def _with_values(rows: _Rows, are_observed: bool, may_rest: bool) -> _Rows:
     _require_two(rows)
-    for series in rows.series():
-        extremes = series.argmin(), series.argmax()
-        low, high = series.item(extremes[0]), series.item(extremes[1])
-        # The least of numbers with a NaN among them is that NaN.
-        if math.isnan(low):
-            return _with_values(
-                rows.without(np.isnan(series), MISSING), are_observed, may_rest
-            )
-        if low < high or not (may_rest and math.isfinite(low)):
-            check_levels(series, rows.labels, low, high)
-        if not are_observed:
-            refuse_missing_codes(series, rows.labels, extremes)
+    series = rows.values
+    extremes = series.argmin(), series.argmax()
+    low, high = series.item(extremes[0]), series.item(extremes[1])
+    # The least of numbers with a NaN among them is that NaN.
+    if math.isnan(low):
+        rows = rows.without(np.isnan(series), MISSING)
+        return _with_values(rows, are_observed, may_rest)
+    if low < high or not (may_rest and math.isfinite(low)):
+        check_levels(series, rows.labels, low, high)
+    if not are_observed:
+        refuse_missing_codes(series, rows.labels, extremes)
     return rows
 
 
@@ -339,29 +382,61 @@ def _without_fills(
     return rows, clock, still
 
 
-def _without_stale(
-    rows: _Rows, clock: Clock, still: BoolArray, is_stated: bool
-) -> tuple[_Rows, Clock, int]:
-    """Time ran on under a stale quote, so the next move has its full length."""
+def _stale(
+    values: FloatArray, still: BoolArray, clock: Clock, is_stated: bool
+) -> BoolArray:
+    """Which of one series' rows only repeat an old quote."""
+    if is_stated or not np.count_nonzero(still):
+        return np.append(False, still)
     # A quote that stands for a quarter of a year, or five rows if more, is pegged.
     longest = min(max(0.25 / clock.dt, 5), 63) if clock.in_years else 63
-    stale = np.zeros(len(rows.values), dtype=bool)
-    for values in rows.series():
-        repeats = still if rows.values.ndim == 1 else unmoved(values)
-        if is_stated:
-            stale[1:] |= repeats
-        elif np.count_nonzero(repeats):
+    found = stale_quotes(values, still, longest)
+    return np.zeros(len(values), dtype=bool) if found is None else found
+
+
+def _complete_rows(
+    rows: _Rows, clock: Clock, repeats: str | None
+) -> tuple[_Rows, Clock, int]:
+    """Of several series, the rows on which each has a fresh value."""
+    lacks = np.isnan(rows.values)
+    is_partial = np.logical_or.reduce(lacks, 1)
+    for series, lack in zip(rows.values.T, lacks.T, strict=True):
+        seen = np.flatnonzero(~lack) if lack.any() else slice(None)
+        if repeats != "keep" and np.count_nonzero(still := unmoved(series[seen])):
             # One of several series may be slower than the rest.
-            found = None if repeats is still else filled_periods(repeats)
-            if found is None:
-                found = stale_quotes(values, repeats, longest)
-            stale = stale if found is None else stale | found
-    if not np.count_nonzero(stale):
+            filled = None if repeats else filled_periods(still)
+            if filled is None:
+                filled = _stale(series[seen], still, clock, repeats == "stale")
+            lack[seen] = filled
+    if not (gone := np.logical_or.reduce(lacks, 1)).any():
         return rows, clock, 0
-    last = len(stale) - 1 - int(stale[::-1].argmin())
-    after = (
-        len(stale) - 1 - last if clock.lengths is None else clock.lengths[last:].sum()
+    if len(gone) - np.count_nonzero(gone) < 2:
+        raise DataError(
+            "data has fewer than two rows on which every series has a value. Give the "
+            "series the same dates, as with `data.resample('ME').last()`."
+        )
+    kept = rows.without(is_partial, PARTIAL).without(gone[~is_partial], STALE)
+    lengths = np.ones(len(gone) - 1) if clock.lengths is None else clock.lengths
+    elapsed, after = np.append(0, lengths.cumsum()), (~gone).cumsum() - 1
+    some = gone & ~lacks.all(axis=1) & (after >= 0)
+    partial = PartialRows(
+        np.where(lacks[some], np.nan, rows.values[some]),
+        rows.labels[some],
+        after[some],
+        elapsed[some] - elapsed[~gone][after[some]],
     )
-    rows = rows.without(stale, STALE)
-    _require_two(rows)
-    return rows, clock.between(~stale), round(after)
+    return _with_time_running(rows, clock, gone, kept._replace(partial=partial))
+
+
+def _with_time_running(
+    rows: _Rows, clock: Clock, gone: BoolArray, kept: _Rows
+) -> tuple[_Rows, Clock, int]:
+    """Time ran on under the rows that are gone, so the next move has its length."""
+    if kept is rows:
+        return rows, clock, 0
+    last = len(gone) - 1 - int(gone[::-1].argmin())
+    after = (
+        len(gone) - 1 - last if clock.lengths is None else clock.lengths[last:].sum()
+    )
+    _require_two(kept)
+    return kept, clock.between(~gone), round(after)

@@ -68,7 +68,8 @@ def in_time_order(
     values, index = values[order], index[order]
     times = raw_times(index)
     repeated = np.append(False, times[1:] == times[:-1])
-    clash = repeated[1:] & ~unmoved(values)
+    # One of several series may lack a value in both rows.
+    clash = repeated[1:] & ~unmoved(np.where(np.isnan(values), np.inf, values))
     if clash.any():
         row = int(clash.argmax())
         raise two_values_error(index[row], values[row : row + 2])

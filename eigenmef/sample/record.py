@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eigenmef._types import BoolArray, FloatArray, IntArray
 from eigenmef.exceptions import DataError
-from eigenmef.sample.calendars import as_dates
+from eigenmef.sample.calendars import as_dates, units_per_day
 from eigenmef.sample.clock import Clock
 from eigenmef.sample.future import following
 from eigenmef.sample.intraday import day_slots
@@ -23,12 +24,32 @@ from eigenmef.sample.units import days_a_year, readable
 MOST_FUTURE_STEPS = 100_000
 
 MISSING = "missing value"
+PARTIAL = "missing in some series"
 REPEATED = "repeated row"
 STALE = "stale or filled quote"
 HOLE = "hole before this row"
 _PLURALS = {HOLE: "transitions across holes", STALE: "stale or filled quotes"}
 # A quote that stands for this many rows is worth a note.
 _LONG_RUN = 20
+_A_YEAR = np.timedelta64(1, "Y")
+
+
+class PartialRows(NamedTuple):
+    """The rows on which only some of several series have a value; NaN for the rest."""
+
+    values: FloatArray
+    labels: pd.Index
+    #: The complete row that each follows, and by how many ordinary steps.
+    after: IntArray
+    offsets: FloatArray
+
+    def following(self, first: int, stop: int) -> "PartialRows":
+        """Those after the complete rows ``first:stop``, counted from ``first``."""
+        rows = slice(*self.after.searchsorted((first, stop)))
+        after = self.after[rows] - first
+        return PartialRows(
+            self.values[rows], self.labels[rows], after, self.offsets[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +99,7 @@ class Sample:
     removed: tuple[tuple[str, pd.Index], ...] = ()
     # The ordinary steps of stale quotes that follow the last row kept.
     stale_steps: int = 0
+    partial: PartialRows | None = None
     # What the user stated, which holds for another dt and for new data too.
     repeats: str | None = None
     stated_dt: float | None = None
@@ -91,9 +113,26 @@ class Sample:
     def __getitem__(self, name: str) -> "Sample":
         if name not in self.names:
             raise KeyError(f"{name!r} is none of the series {list(self.names)}.")
-        columns = self.values.reshape(len(self.values), -1)
-        values = np.ascontiguousarray(columns[:, self.names.index(name)])
-        return replace(self, values=_read_only(values), names=(name,))
+        return self.selected([self.names.index(name)], (name,))
+
+    def selected(self, places: list[int], names: tuple[str, ...]) -> "Sample":
+        """The series in these places, under these names."""
+        if names == self.names:
+            return self
+        values, partial = self.values.reshape(len(self.values), -1)[:, places], None
+        if len(places) == 1:
+            values = np.ascontiguousarray(values[:, 0])
+        elif self.partial is not None:
+            partial = self.partial._replace(values=self.partial.values[:, places])
+        return replace(self, values=_read_only(values), names=names, partial=partial)
+
+    @property
+    def ragged_end(self) -> PartialRows | None:
+        """The partial rows that come after the last complete one, if any do."""
+        if self.partial is None:
+            return None
+        rows = self.partial.following(len(self.values) - 1, len(self.values))
+        return rows if len(rows.values) else None
 
     @property
     def name(self) -> str:
@@ -305,6 +344,7 @@ class Sample:
             (reason, labels[(labels >= index[0]) & (labels <= index[-1])])
             for reason, labels in (self.removed if len(index) else ())
         ]
+        is_last = stop == len(self.values)
         return replace(
             self,
             values=self.values[first:stop],
@@ -312,7 +352,8 @@ class Sample:
             clock=clock,
             left_out=tuple(part for part in left_out if len(part[1])),
             removed=tuple(removed),
-            stale_steps=self.stale_steps * (stop == len(self.values)),
+            stale_steps=self.stale_steps * is_last,
+            partial=self.partial and self.partial.following(first, last + is_last),
         )
 
     def future_index(self, steps: int) -> pd.Index:
@@ -328,12 +369,42 @@ class Sample:
                 "ahead; dates run for at most 5,000. Ask for fewer steps."
             )
         sessions = self.index if self.sessions is None else self.sessions
-        count = self.stale_steps + int(steps)
-        return following(self.index, count, self.clock, sessions)[self.stale_steps :]
+        index, stale = self.index, self.stale_steps
+        if ragged := self.ragged_end:
+            index, stale = (
+                index.append(ragged.labels),
+                stale - round(ragged.offsets[-1]),
+            )
+        return following(index, stale + int(steps), self.clock, sessions)[stale:]
 
     def horizons(self, steps: int) -> FloatArray:
         """The time from the last level to each label of `future_index`."""
         return self.dt * (self.stale_steps + np.arange(1.0, steps + 1))
+
+    def time_of(self, labels: pd.Index) -> FloatArray:
+        """A model's ``t``: for dates the year with its fraction, whatever `dt` is."""
+        if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
+            wall = as_dates(labels).tz_localize(None).to_numpy().astype("M8[us]")
+            year = wall.astype("M8[Y]")
+            first, after = (each.astype("M8[us]") for each in (year, year + _A_YEAR))
+            return 1970 + year.astype(float) + (wall - first) / (after - first)
+        if isinstance(labels, pd.TimedeltaIndex):
+            labels = pd.Index(labels.asi8 / units_per_day(labels))
+        # Day numbers that skip weekends still keep the calendar.
+        week = 1 if self.clock.open_days is None else self.clock.open_days.mean()
+        return labels.to_numpy(float) * (week * self.dt / self.clock.spacing)
+
+    @cached_property
+    def times(self) -> FloatArray:
+        """``t`` at the start of each transition used; in a second row, at its end."""
+        t = self.time_of(self.index)
+        return _read_only(np.array([t[:-1][self._used], t[1:][self._used]]))
+
+    def future_times(self, steps: int) -> FloatArray:
+        """`times` for the steps from the last row to each label of `future_index`."""
+        last = ragged.labels if (ragged := self.ragged_end) else self.index
+        t = np.append(self.time_of(last[-1:]), self.time_of(self.future_index(steps)))
+        return np.array([t[:-1], t[1:]])
 
     def label(self, k: int) -> str:
         """Row k's date or label, for messages."""

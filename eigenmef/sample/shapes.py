@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,27 @@ def unpack(data: Any, several: bool) -> Columns:
     if len(found.levels) > 1 and (not several or _misread_cure(found)):
         raise _columns_error(found)
     return found
+
+
+def matching_columns(
+    names: Sequence[str], states: Sequence[str]
+) -> tuple[list[int], tuple[str, ...]]:
+    """Each state's column, by name or else by position, and what it is then called."""
+    if all(names.count(state) == 1 for state in states):
+        return [names.index(state) for state in states], tuple(states)
+    is_crossed = any(
+        name in states and name != state
+        for name, state in zip(names, states, strict=False)
+    )
+    if len(names) != len(states) or is_crossed:
+        raise DataError(
+            f"data has the columns {list(names[:50])}, and one is needed for each of "
+            f"{list(states)}. Select them, and name them so, as in "
+            f"`data.set_axis({list(states)}, axis=1)`."
+        )
+    places = list(range(len(names)))
+    is_unnamed = list(names) in ([_UNNAMED], list(map(str, places)))
+    return places, tuple(states if is_unnamed else names)
 
 
 def as_panel(data: Any) -> pd.DataFrame:

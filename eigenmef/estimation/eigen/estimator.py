@@ -19,6 +19,7 @@ from eigenmef.estimation.plan import plan_of
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Params, as_number
+from eigenmef.models.multivariate import require_one_state
 from eigenmef.results import FitResults
 from eigenmef.sample import Sample
 
@@ -28,7 +29,7 @@ MOST_EIGENFUNCTIONS = 4
 
 @dataclass(frozen=True)
 class EigenMEF(Estimator):
-    """Uchida's martingale estimating function, for any one-dimensional diffusion.
+    """Uchida's martingale estimating function, for any diffusion.
 
     The drift's parameters solve ``sum(w(x) * (phi(y) - E[phi(y) | x])) = 0`` over the
     transitions from ``x`` to ``y``, where ``phi`` is an eigenfunction of the generator.
@@ -101,6 +102,7 @@ class EigenMEF(Estimator):
         return filtered_root(problem, self.observed, start)
 
     def one_step(self, fit: FitResults, order: int) -> FitResults:
+        require_one_state(self.model, "one_step")
         stepper = OneStep(self.model, weights="optimal", order=order)
         problem = Problem(self.model, fit.sample, fit.fixed)
         # The filter's weights are the optimal ones already.
@@ -154,6 +156,7 @@ class EigenMEF(Estimator):
                 theta
         theta  3.9482
         """
+        require_one_state(self.model, "noiseless_cov")
         point, names = self.model.point(params, eps), list(self.model.drift_names)
         if not names:
             raise ModelError("The drift has no parameters, so there is no covariance.")

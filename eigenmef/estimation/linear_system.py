@@ -1,0 +1,313 @@
+"""The fit of `MultivariateOU`, by either estimator.
+
+Every eigenfunction ``w @ X`` has a conditional mean that is linear in the state, so the
+martingales of all of them together are the residuals ``r`` of the vector. Each equation
+weighs the products of ``r`` with ``(x, 1)``, and those of ``r`` with itself less their
+mean. The estimators differ only in the weights. At equal steps with nothing held, all
+have the root of a vector autoregression; otherwise Fisher's scoring starts from that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenmef._blocks import blocks
+from eigenmef._types import FloatArray
+from eigenmef.estimation.autoregression import (
+    check_rates_show,
+    continuous_form,
+    regress,
+)
+from eigenmef.estimation.base import Solution, solve_states
+from eigenmef.estimation.problem import Problem
+from eigenmef.exceptions import EstimationError
+from eigenmef.inference.sandwich import balanced_inverse, hat_diagonal
+from eigenmef.laws.linear_system import step_integrals, times_rows
+from eigenmef.laws.process import steps_at
+from eigenmef.models.linear_system import MultivariateOU
+
+# Beyond this many different steps, similar ones share their weights.
+_MOST_BINS = 32
+_MOST_STEPS, _MOST_HALVINGS = 200, 12
+# The squared distance to the root, in standard errors.
+_TOLERANCE = 1e-8
+_TINY = 1e-30
+_PRODUCTS_AT_ONCE = 2**17
+
+
+class _Scaled:
+    """The problem with centred series, in units of their moves and of the mean step.
+
+    Where every ``mu`` is free, its place in a point is taken by the drift at the
+    centre, which stays finite as ``K`` becomes singular.
+    """
+
+    def __init__(self, model: MultivariateOU, problem: Problem) -> None:
+        start, end, _, steps = problem.states
+        self.model, self.problem, self.free = model, problem, list(problem.free)
+        self.size = size = len(model.states)
+        step = problem.sample.span / len(start)
+        self.steps, self.moves = steps / step, np.subtract(end.T, start.T, order="C")
+        self.design = np.ones((size + 1, len(start)))
+        self.design[:-1] = start.T
+        self.centre = self.design[:-1].mean(axis=1)
+        self.design[:-1] -= self.centre[:, None]
+        units = np.abs(self.moves).mean(axis=1)
+        units[units == 0] = 1
+        self.design[:-1] /= units[:, None]
+        self.moves /= units[:, None]
+        rates, levels = (units[:, None] / units / step).ravel(), units / step**0.5
+        self.scales = np.ones(len(model.point_names))
+        self.scales[: size**2 + 2 * size] = *rates, *units, *levels
+        self.mu = slice(size**2, size**2 + size)
+        self.has_intercepts = problem.known.keys().isdisjoint(
+            model.point_names[self.mu]
+        )
+        self.share = 1.0 if problem.weights == "likelihood" else problem.residual_share
+        self._bin_steps()
+
+    def _bin_steps(self) -> None:
+        """Each bin's mean step, and the sums of the design's products in it."""
+        steps, design = self.steps, self.design
+        if np.ndim(steps) == 0:
+            self.bins, self.lengths = None, np.array([steps])
+            self.grams = np.vecdot(design[:, None], design)[None]
+            return
+        keys = steps
+        if len(np.unique(steps)) > _MOST_BINS:
+            logs = np.log(steps + 0.25)
+            keys = np.rint((_MOST_BINS - 1) * (logs - logs.min()) / np.ptp(logs))
+        self.bins = bins = np.unique(keys, return_inverse=True)[1]
+        self.lengths = np.bincount(bins, steps) / np.bincount(bins)
+        parts = (design[:, bins == k] for k in range(len(self.lengths)))
+        self.grams = np.array([part @ part.T for part in parts])
+
+    def with_values(self, point: FloatArray, values: Mapping[str, float]) -> FloatArray:
+        """``point`` with these values, which are in the data's units."""
+        point, shifts = point.copy(), np.zeros(len(point))
+        shifts[self.mu] = self.centre
+        for k in map(self.model.point_names.index, values):
+            if not (self.has_intercepts and self.mu.start <= k < self.mu.stop):
+                value = values[self.model.point_names[k]]
+                point[k] = (value - shifts[k]) / self.scales[k]
+        return point
+
+    def parts(self, point: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """``K``, the drift's coefficients on the design, and ``S S'``."""
+        rates, mu, noise = self.model.matrices(point)
+        intercept = mu[..., None] if self.has_intercepts else rates @ mu[..., None]
+        return rates, np.concatenate([-rates, intercept], axis=-1), noise
+
+
+class _Terms:
+    """The equations at a point. Their terms are made a block at a time, as read."""
+
+    def __init__(self, data: _Scaled, point: FloatArray) -> None:
+        self.data, self.point, self.parts = data, point, data.parts(point)
+        count, method = len(data.free), data.problem.weights
+        moved = point + 1j * _TINY * np.eye(len(point))[data.free]
+        rates, drift, noise = data.parts(moved)
+        gain, variance = step_integrals(rates, noise, data.lengths)
+        # By bin and by parameter: the derivatives of the mean, and of the variance.
+        d_mean, d_variance = (gain @ drift).imag / _TINY, variance.imag / _TINY
+        self.d_noise, variance = noise.imag / _TINY, variance.real[:, :1]
+        precision = np.linalg.inv(variance)
+        on_products = precision @ d_mean
+        if method == "uchida":
+            on_products[:] = np.linalg.inv(self.parts[2]) @ (drift.imag / _TINY)
+        on_squares = precision @ d_variance @ precision / 2
+        counts = data.grams[:, -1, -1, None, None, None]
+
+        def summed(left: FloatArray, right: FloatArray) -> FloatArray:
+            left, right = (each.reshape(len(each), count, -1) for each in (left, right))
+            return (left @ right.mT).sum(axis=0)
+
+        drifts = sum(data.problem.in_drift)
+        if method != "likelihood" and data.problem.order == 1:
+            on_squares[:, :drifts] = 0
+        elif 0 < drifts < count:
+            # An equivalent set, in which the drift's equations are free of the noise's.
+            both = summed(on_squares, counts * d_variance)[:, drifts:]
+            slopes = both[:drifts] @ balanced_inverse(both[drifts:])
+            on_squares[:, :drifts] -= np.einsum(
+                "pq,uqij->upij", slopes, on_squares[:, drifts:], optimize=True
+            )
+        spread = on_products @ data.grams[:, None]
+        self.jacobian = -summed(spread, d_mean)
+        self.jacobian -= data.share * summed(on_squares, counts * d_variance)
+        self.variance = summed(variance @ spread, on_products)
+        self.variance += 2 * summed(
+            variance @ on_squares @ variance, counts * on_squares
+        )
+        self.pairs = rows, columns = np.nonzero(np.tri(data.size))
+        halves = on_squares[..., rows, columns] * np.where(rows == columns, 1, 2)
+        products = on_products.reshape(len(halves), count, -1)
+        self.weights = np.concatenate([products, halves], axis=-1)
+        self._even = None if np.ndim(data.steps) else (gain.real[:, 0], variance[:, 0])
+
+    def residuals(self, rows: slice) -> tuple[FloatArray, FloatArray]:
+        """A row a series; and their covariance, with time on the last axis."""
+        data, (rates, drift, noise) = self.data, self.parts
+        steps, design = steps_at(data.steps, rows), data.design[:, rows]
+        gain, variance = self._even or step_integrals(rates, noise, steps)
+        if len(gain) == 1:
+            mean = gain[0] @ drift @ design
+        else:
+            mean = times_rows(gain, (drift @ design).T).T
+        return data.moves[:, rows] - mean, variance.T
+
+    def __getitem__(self, key: tuple[Any, slice]) -> FloatArray:
+        data, rows = self.data, slice(*key[1].indices(self.data.moves.shape[1]))
+        (resid, variance), (i, j) = self.residuals(rows), self.pairs
+        terms = np.empty((self.weights.shape[-1], resid.shape[1]))
+        products, squares = terms[: -len(i)], terms[-len(i) :]
+        products = products.reshape(data.size, data.size + 1, -1)
+        np.multiply(resid[:, None], data.design[:, rows], out=products)
+        np.multiply(resid[i], resid[j], out=squares)
+        squares -= data.share * variance[i, j]
+        if data.bins is None:
+            return self.weights[0] @ terms
+        bins, scores = data.bins[rows], np.empty((len(data.free), resid.shape[1]))
+        squares *= data.lengths[bins] / data.steps[rows]
+        for k in np.unique(bins):
+            scores[:, bins == k] = self.weights[k] @ terms[:, bins == k]
+        return scores
+
+    def blocks(self) -> list[slice]:
+        size = max(_PRODUCTS_AT_ONCE // self.data.size**2, 2**10)
+        return list(blocks(self.data.moves.shape[1], min(size, 2**14)))
+
+    def std_resid(self) -> FloatArray:
+        standardized = np.empty_like(self.data.moves)
+        for rows in self.blocks():
+            resid, variance = self.residuals(rows)
+            np.divide(resid, np.sqrt(variance.diagonal().T), out=standardized[:, rows])
+        return standardized
+
+
+class _Trial(NamedTuple):
+    """The terms at a point, their sum, and the step of scoring from there."""
+
+    terms: _Terms
+    total: FloatArray
+    step: FloatArray
+
+
+def _trial(data: _Scaled, point: FloatArray) -> _Trial | None:
+    if not np.isfinite(point).all() or data.model.violations(point):
+        return None
+    if point[data.mu.stop :][: data.size].min() <= 0:
+        return None
+    try:
+        terms = _Terms(data, point)
+    except np.linalg.LinAlgError:
+        return None
+    total = np.sum([terms[..., rows].sum(axis=1) for rows in terms.blocks()], axis=0)
+    step = -balanced_inverse(terms.jacobian) @ total
+    return _Trial(terms, total, step) if np.isfinite(step).all() else None
+
+
+def _scoring(data: _Scaled, point: FloatArray) -> _Terms | None:
+    """Fisher's scoring, with each step halved until it no longer overshoots."""
+    model, first, here = data.model, data.mu.stop, _trial(data, point)
+    is_noise_free = data.problem.known.keys().isdisjoint(model.noise_names)
+    for _ in range(_MOST_STEPS):
+        if here is None:
+            return None
+        terms, total, step = here
+        metric = balanced_inverse(terms.variance)
+        if (distance := total @ metric @ total) < _TOLERANCE:
+            return terms
+        for share in 0.5 ** np.arange(_MOST_HALVINGS):
+            point = terms.point.copy()
+            point[data.free] += share * step
+            if is_noise_free:
+                # The equations are linear in the covariance, and not in its levels.
+                change = np.tensordot(share * step, terms.d_noise, 1)
+                point[first:] = model.noise_point(terms.parts[2] + change)
+            here = _trial(data, point)
+            if here and -here.total @ metric @ total < distance / 2:
+                break
+    return None
+
+
+@solve_states.register
+def _solve(
+    model: MultivariateOU, problem: Problem, start: Mapping[str, float]
+) -> Solution:
+    data, names = _Scaled(model, problem), problem.sample.names
+    is_even, size = data.bins is None, data.size
+    is_rate_free = problem.known.keys().isdisjoint(model.point_names[: size**2])
+    with np.errstate(all="ignore"):
+        regression = regress(data.design, data.moves, data.steps, names)
+        is_regular = is_even or np.ptp(np.percentile(data.steps, [10, 80])) == 0
+        if is_rate_free and is_regular:
+            check_rates_show(regression, names)
+        rates, intercept, noise, is_exact = continuous_form(regression, data.share)
+        mu = intercept * data.has_intercepts
+        point = np.concatenate([rates.ravel(), mu, model.noise_point(noise)])
+        if is_even and is_exact and not problem.known:
+            terms: _Terms | None = _Terms(data, point)
+        else:
+            point = data.with_values(point, {**start, **problem.known})
+            if model.violations(point):
+                # The correlations that are held may not go with the others' estimates.
+                point[[k for k in data.free if k >= data.mu.stop + size]] = 0
+            _check_held(data, point)
+            terms = _scoring(data, point)
+        if terms is None:
+            if is_rate_free:
+                check_rates_show(regression, names)
+            raise EstimationError(
+                f"{model.name} has no fit to this data: a combination of the series "
+                "forgets its past within a step, or moves with less noise than any "
+                "diffusion that reverts so fast. Leave out a series that the others "
+                "nearly determine, or use more frequent rows"
+                + (", or check the values held." if problem.known else ".")
+            )
+        return _solution(data, terms)
+
+
+def _check_held(data: _Scaled, point: FloatArray) -> None:
+    """Refuse held values with which no estimates could go."""
+    model, names = data.model, data.model.point_names
+    if failed := model.violations(point):
+        raise EstimationError(f"{model.name} needs {failed[0]}. Check fixed.")
+    free_mu = [k - data.mu.start for k in data.free if names[k] in names[data.mu]]
+    rates = data.parts(point)[0][:, free_mu]
+    if free_mu and np.linalg.matrix_rank(rates, rtol=1e-14) < len(free_mu):
+        idle = free_mu[np.abs(np.linalg.svd(rates)[2][-1]).argmax()]
+        raise EstimationError(
+            "With these entries of K held, one combination never reverts, so it has no "
+            f"mean. Hold {names[data.mu][idle]} too, at any value."
+        )
+
+
+def _solution(data: _Scaled, terms: _Terms) -> Solution:
+    """The root in the data's units, with ``mu`` in place of the drift at the centre."""
+    model, point, size, free = data.model, terms.point.copy(), data.size, data.free
+    change, rates = np.eye(len(point)), terms.parts[0]
+    if data.has_intercepts:
+        point[data.mu] = np.linalg.solve(rates, point[data.mu])
+        by_rate = np.eye(size)[..., None] * point[data.mu]
+        change[data.mu, : size**2] = by_rate.reshape(size, -1)
+        change[data.mu, data.mu] = rates
+    point *= data.scales
+    point[data.mu] += data.centre
+    for name, value in data.problem.known.items():
+        point[model.point_names.index(name)] = value
+    leverage = hat_diagonal(data.design * np.sqrt(data.steps))
+    leverage *= sum(data.problem.in_drift) / (size * (size + 1))
+    return Solution(
+        point,
+        terms.jacobian @ change[free][:, free],
+        terms,  # type: ignore[arg-type]
+        model_variance=terms.variance,
+        std_resid=terms.std_resid(),
+        leverage=leverage,
+        scales=data.scales[free],
+        mixing=np.diag(model.common_level(point) ** 2 / data.scales[free]),
+    )

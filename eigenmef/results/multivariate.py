@@ -1,0 +1,199 @@
+"""`MultivariateResults`: a fit of several series, or of a model with time in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from eigenmef._types import FloatArray, Floats, Seed
+from eigenmef.exceptions import ModelError
+from eigenmef.models.multivariate import Multivariate, one_state_error
+from eigenmef.results.inference import Pivots, drift_students
+from eigenmef.results.likelihood_ratio import LRTestResults, held_values_test
+from eigenmef.results.results import FitResults
+from eigenmef.results.transitions import forecast_bands, last_state
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultivariateResults(FitResults):
+    """`FitResults` in which whatever is by date has a column for each series.
+
+    ``forecast(steps)["mean"]`` is such a frame, as are ``"lower"`` and ``"upper"``. A
+    model of one state gives Series, as a one-dimensional model does.
+    """
+
+    @property
+    def diffusion(self) -> Multivariate:
+        """The model that was fitted."""
+        return cast(Multivariate, self.estimator.model)
+
+    @property
+    def eps(self) -> Any:
+        """The noise level where it is common to all series, and else each one's."""
+        levels = self.diffusion.pick(self.diffusion.level_names, self.point)
+        if len(set(levels)) == 1:
+            return float(levels[0])
+        return pd.Series(levels, list(self.sample.names), name="eps")
+
+    @property
+    def noise_covariance(self) -> pd.DataFrame:
+        """The covariance of the noises over a unit of time: ``S S'`` in ``S dW``."""
+        return self._by_series(self.diffusion.noise_covariance(self.point))
+
+    def _by_series(self, matrix: FloatArray) -> pd.DataFrame:
+        names = list(self.sample.names)
+        return pd.DataFrame(matrix, names, names, copy=True)
+
+    def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
+        return Pivots(dict(zip(drift, drift_students(self, drift, dof), strict=True)))
+
+    def drift(self, x: Floats, t: Floats = None) -> FloatArray:
+        """The fitted drift at the states ``x``, in their shape.
+
+        Parameters
+        ----------
+        x : array_like
+            A state, or rows by series.
+        t : float or array_like, optional
+            The time, or each row's, for a model that takes it.
+        """
+        return self._at(self.diffusion.b, x, t)
+
+    def volatility(self, x: Floats, t: Floats = None) -> FloatArray:
+        """Each series' fitted volatility, with its level, at the states ``x``.
+
+        Parameters
+        ----------
+        x : array_like
+            A state, or rows by series.
+        t : float or array_like, optional
+            The time, or each row's, for a model that takes it.
+        """
+        return self._at(self.diffusion.sigma, x, t) * np.asarray(self.eps)
+
+    def _at(self, function: Any, x: Floats, t: Floats) -> FloatArray:
+        model, x = self.diffusion, np.asarray(x, dtype=float)
+        if model.uses_time and t is None:
+            raise ModelError(f"{model.name} changes with time, so pass t as well.")
+        x = x[..., None] if len(model.states) == 1 else x
+        if x.shape[-1:] != (len(model.states),):
+            raise ModelError(
+                f"x has shape {x.shape}, and needs a column for each of "
+                f"{list(model.states)}."
+            )
+        shape = np.broadcast_shapes(x.shape[:-1], np.shape(t))
+        rows = np.broadcast_to(x, (*shape, x.shape[-1])).reshape(-1, x.shape[-1])
+        t = None if t is None else np.broadcast_to(t, shape).ravel()
+        values = function(rows, self.point, t) + np.zeros_like(rows)
+        return values.reshape(shape + self.sample.values.shape[1:])
+
+    def simulate(
+        self,
+        nobs: int | None = None,
+        *,
+        x0: Any = None,
+        dt: float | None = None,
+        paths: int | None = None,
+        rng: Seed = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Paths as the model's ``simulate`` gives them, from the sample's first row.
+
+        Parameters
+        ----------
+        nobs, dt, paths, rng
+            As for one series.
+        x0 : sequence, dict or Series, optional
+            The first state.
+        """
+        sample, model, t0, pace = self.sample, self.diffusion, 0.0, 1.0
+        if model.uses_time:
+            t0, pace = (
+                sample.times[0, 0],
+                np.diff(sample.times, axis=0).sum() / sample.span,
+            )
+        if dt is None:
+            dt = sample.steps if nobs is None else self.dt  # type: ignore[assignment]
+        x0 = sample.values[0] if x0 is None else self._state(x0)
+        nobs = self.nobs if nobs is None else nobs
+        frame = model.simulated(self.point, x0, nobs, dt, paths, rng, t0, pace)
+        if len(model.states) == 1:
+            return frame
+        return frame.rename(columns=dict(zip(model.states, sample.names, strict=True)))
+
+    def _state(self, x0: Any) -> FloatArray:
+        """By the data's names, or by the model's."""
+        if isinstance(x0, Mapping | pd.Series):
+            states = dict(zip(self.sample.names, self.diffusion.states, strict=True))
+            x0 = {states.get(str(name), name): value for name, value in x0.items()}
+        return self.diffusion.as_state(x0)
+
+    @property
+    def _cautious_point(self) -> FloatArray:
+        """The estimates, freed of any bias that would narrow a forecast's interval."""
+        return self.point
+
+    def _forecasts(
+        self, steps: int, alphas: list[float], x0: Any, parameter_uncertainty: bool
+    ) -> list[pd.DataFrame]:
+        fit, sample, model = self.source or self, self.sample, self.diffusion
+        dates, ragged = sample.future_index(steps), sample.ragged_end
+        origin = last_state(model, sample, self.point)
+        if x0 is not None:
+            origin = self._state(x0), origin[1][:0]
+        seen = sample.dt * round(ragged.offsets[-1]) if ragged else 0
+        with np.errstate(all="ignore"):
+            mean, *bounds = forecast_bands(
+                fit,
+                origin,
+                sample.future_times(steps) if model.uses_time else None,
+                np.diff(sample.horizons(steps), prepend=seen),
+                alphas,
+                fit._cautious_point if parameter_uncertainty else None,
+            )
+        columns: Any = ["mean", "lower", "upper"]
+        if len(sample.names) > 1:
+            columns = pd.MultiIndex.from_product([columns, sample.names])
+        return [
+            pd.DataFrame(np.hstack([mean, lower, upper]), dates, columns)
+            for lower, upper in zip(*bounds, strict=True)
+        ]
+
+    def _history(self) -> pd.Series | pd.DataFrame:
+        sample = self.sample
+        if len(sample.names) == 1:
+            return super()._history()
+        rows = pd.DataFrame(sample.values, sample.index, list(sample.names))
+        if (partial := sample.partial) is None or not len(partial.values):
+            return rows
+        others = pd.DataFrame(partial.values, partial.labels, rows.columns)
+        return pd.concat([rows, others]).sort_index()
+
+    def lr_test(
+        self, restricted: Mapping[str, float] | FitResults, method: str | None = None
+    ) -> LRTestResults:
+        """The chi-square likelihood-ratio test, for `MaximumLikelihood` fits.
+
+        Parameters
+        ----------
+        restricted : dict or FitResults
+            Values to hold, or a fit of the same model that holds them.
+        method : {None, "chi2"}
+            Both give the textbook law, which needs every series to revert.
+        """
+        return held_values_test(self, restricted, method)
+
+    def reversion(self, *args: Any, **kwargs: Any) -> Any:
+        """Refused: it is for one series."""
+        raise one_state_error(self.diffusion, "reversion")
+
+    def reversion_test(self) -> Any:
+        """Refused: it is for one series."""
+        raise one_state_error(self.diffusion, "reversion_test")
+
+    def first_passage(self, *args: Any, **kwargs: Any) -> Any:
+        """Refused: it is for one series."""
+        raise one_state_error(self.diffusion, "first_passage")

@@ -1,0 +1,156 @@
+"""Residuals, likelihood and forecasts from the moments of a `Multivariate` model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from eigenmef._blocks import blocks
+from eigenmef._types import FloatArray, Floats
+from eigenmef.laws import Residuals
+from eigenmef.laws.process import steps_at
+from eigenmef.models.multivariate import Multivariate
+from eigenmef.results.estimate import Estimate, small_offsets
+from eigenmef.sample import Sample
+
+
+class Transitions(NamedTuple):
+    """Rows by series, with ``times`` and ``steps`` as `Multivariate.moments` takes."""
+
+    start: FloatArray
+    end: FloatArray
+    times: Any
+    steps: Floats
+
+
+def transitions_of(model: Any, sample: Sample) -> Transitions:
+    start, end = (each.reshape(sample.nobs, -1) for each in (sample.start, sample.end))
+    times = sample.times if model.uses_time else None
+    return Transitions(start, end, times, sample.steps)
+
+
+def _errors(
+    model: Multivariate, sample: Sample, point: FloatArray
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """The residuals and their covariance, a block of rows at a time."""
+    start, end, times, steps = transitions_of(model, sample)
+    for rows in blocks(sample.nobs):
+        during = None if times is None else times[:, rows]
+        with np.errstate(all="ignore"):
+            found = model.moments(point, start[rows], during, steps_at(steps, rows))
+        yield end[rows] - found[0], found[1]
+
+
+def normal_residuals(
+    model: Multivariate, sample: Sample, point: FloatArray
+) -> Residuals:
+    """Each in the shape of the sample's values, and over its own series' deviation."""
+    parts = [
+        (raw, raw / np.sqrt(covariance.diagonal(0, 1, 2)))
+        for raw, covariance in _errors(model, sample, point)
+    ]
+    raw, standardized = np.concatenate(parts, axis=1).reshape(2, *sample.end.shape)
+    return Residuals(raw, standardized)
+
+
+def whitened_residuals(
+    model: Multivariate, sample: Sample, point: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Residuals with unit covariance, and the log of the volume that they lose."""
+    shocks, volumes = [], []
+    for raw, covariance in _errors(model, sample, point):
+        deviations = np.sqrt(covariance.diagonal(0, 1, 2))
+        correlation = covariance / deviations[:, None] / deviations[..., None]
+        variances, axes = np.linalg.eigh(np.nan_to_num(correlation))
+        with np.errstate(all="ignore"):
+            turned = np.einsum("...i,...ij->...j", raw / deviations, axes)
+            shocks.append(turned / np.sqrt(variances))
+            volume = (np.log(deviations) + np.log(variances) / 2).sum(axis=1)
+        volumes.append(np.broadcast_to(volume, len(raw)))
+    return np.concatenate(shocks), np.concatenate(volumes)
+
+
+def normal_log_density(
+    model: Multivariate, sample: Sample, point: FloatArray
+) -> FloatArray:
+    shocks, volumes = whitened_residuals(model, sample, point)
+    constant = shocks.shape[1] * np.log(2 * np.pi)
+    return -(constant + np.vecdot(shocks, shocks)) / 2 - volumes
+
+
+def last_state(
+    model: Multivariate, sample: Sample, point: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The state at the last row, and deviations whose outer products sum to its doubt.
+
+    Where the last rows lack some series, Kalman's filter infers them from the others.
+    """
+    state = np.atleast_1d(sample.values[-1])
+    doubts = np.empty((0, len(state)))
+    if (ragged := sample.ragged_end) is None:
+        return state, doubts
+    t = sample.time_of(sample.index[-1:].append(ragged.labels))
+    steps = sample.dt * np.diff(ragged.offsets, prepend=0)
+    for k, (row, step) in enumerate(zip(ragged.values, steps, strict=True)):
+        starts, seen = np.vstack([state, state + doubts]), ~np.isnan(row)
+        times = np.tile(t[k : k + 2, None], len(starts)) if model.uses_time else None
+        means, covariances = model.moments(point, starts, times, float(step))
+        carried = means[1:] - means[0]
+        covariance = covariances[0] + carried.T @ carried
+        # With the series that were seen first, Cholesky's factor is the regression.
+        order, count = np.argsort(~seen, kind="stable"), seen.sum()
+        root = np.linalg.cholesky(covariance[np.ix_(order, order)])
+        news = np.linalg.solve(root[:count, :count], (row - means[0])[seen])
+        root = root[order.argsort()]
+        state, doubts = means[0] + root[:, :count] @ news, root[:, count:].T
+    return state, doubts
+
+
+def forecast_bands(
+    fit: Estimate,
+    origin: tuple[FloatArray, FloatArray],
+    times: Any,
+    steps: FloatArray,
+    alphas: Sequence[float],
+    cautious: FloatArray | None,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The mean; then the bounds, with a first axis for ``alphas``.
+
+    The model's interval is widened for the doubt about the starting state. Given a
+    ``cautious`` point, it is also widened to that point's variance, and for the error
+    of the estimates by the delta method.
+    """
+    model, (state, doubts), tails = fit.diffusion, origin, np.divide(alphas, 2)
+    assert isinstance(model, Multivariate)
+    mean, found = model.predictive(
+        fit.point, state, times, steps, [0.5, *tails, *1 - tails]
+    )
+    median, bounds = found[0], found[1:].reshape(2, len(tails), *mean.shape)
+    if cautious is None and not len(doubts):
+        return mean, bounds[0], bounds[1]
+
+    def moments(point: FloatArray, x0: FloatArray = state) -> tuple[Any, Any]:
+        return model.forecast_moments(point, x0, times, steps)
+
+    centre, variance = moments(fit.point)
+    added = sum((moments(fit.point, state + each)[0] - centre) ** 2 for each in doubts)
+    student: Floats = 1.0
+    if cautious is not None:
+        theta = [k for k in fit.free if k < len(model.param_names)]
+        slopes = np.zeros((len(fit.free), mean.size))
+        for j, offset in enumerate(small_offsets(fit, theta)):
+            move = offset * (np.arange(len(fit.point)) == theta[j])
+            above, below = moments(fit.point + move)[0], moments(fit.point - move)[0]
+            slopes[j] = (above - below).ravel() / (2 * offset) * fit._scales[j]
+        error = np.sum(slopes * (fit._sandwich.covariance @ slopes), axis=0)
+        slower = 0 if cautious is fit.point else moments(cautious)[1] - variance
+        added = added + np.fmax(error.reshape(mean.shape) + np.fmax(slower, 0), 0)
+        if len(theta) < len(fit.free):
+            dof = max(fit.nobs - len(theta) / len(state), 1)
+            student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]
+    factor = np.fmax(student * np.sqrt(1 + added / variance), 1)
+    lower, upper = np.clip(median + factor * (bounds - median), *model.support)
+    return mean, lower, upper
