@@ -266,7 +266,7 @@ class Estimator(ABC):
             The observed levels; for a model of several series, a column each.
         eps : float, optional
             The noise level, if known. By default it is estimated. Several series
-            then share it, and their noises are independent.
+            then share it, with independent noises unless the data refute that.
         dt : float, optional
             The ordinary step. By default the dates give it, in years; undated data
             with ``eps`` is spread over [0, 1].
@@ -418,24 +418,23 @@ class Estimator(ABC):
     def _with_noise_tested(
         self, problem: Problem, start: Mapping[str, float]
     ) -> tuple[Problem, Solution]:
-        """For several series: the noise is estimated if the residuals refute it."""
-        loose = problem.with_eps_free()
-        try:
-            solution = self._solve_states(problem, start)
-        except EstimationError:
-            # A wrong noise may be why, but a fit in which it is free must then say so.
+        """For several series: what the residuals refute of the noise is estimated.
+
+        The correlations go first, and the levels only if that is not enough.
+        """
+        model, known = self.model, problem.known
+        correlations = model.noise_names[len(model.level_names) :]
+        levels = {name: known[name] for name in known if name not in correlations}
+        for each in problem, replace(problem, known=levels):
             with suppress(EstimationError):
-                root = self._solve_states(loose, start)
-                point = root.point.copy()
-                for name in self.model.noise_names:
-                    point[self.model.point_names.index(name)] = problem.known[name]
-                if not _noise_is_plausible(problem, point):
-                    return loose, root
-            raise
-        if not _noise_is_plausible(problem, solution.point):
-            with suppress(EstimationError):
-                return loose, self._solve_states(loose, start)
-        return problem, solution
+                solution = self._solve_states(each, start)
+                if _noise_is_plausible(each, solution.point):
+                    return each, solution
+        # This fails where the volatility has its own scale, or the data has no noise.
+        with suppress(EstimationError):
+            loose = problem.with_eps_free()
+            return loose, self._solve_states(loose, start)
+        return problem, self._solve_states(problem, start)
 
     def _detached(self) -> Estimator:
         """With its own copy of a user's subclass, whose attributes may change later."""
@@ -450,6 +449,10 @@ class Estimator(ABC):
     ) -> FitResults:
         """The solution with its sandwich covariance."""
         model = self.model
+        is_given = problem.known.keys() >= set(model.level_names)
+        if is_given and len(problem.known) < len(plan.known):
+            plan = plan._replace(known=dict(problem.known), names=model.point_names)
+            notes = (*notes, "The noises are correlated, so that is estimated.")
         free, empty = problem.free_less(solution.at_bound), np.empty((0, 0))
         errors, leverage = Sandwich(empty, empty, empty, empty), np.zeros(1)
         is_serial, jacobian, mixing = False, solution.jacobian, solution.mixing
@@ -457,9 +460,7 @@ class Estimator(ABC):
         with np.errstate(all="ignore"):
             if free:
                 equations = _equations(problem, solution)
-                errors = sandwich(
-                    equations, plan.choice, model.holds_noise(problem.known)
-                )
+                errors = sandwich(equations, plan.choice, is_given)
                 leverage = equations.leverage
                 is_serial = errors.is_serial
                 if self.observed != POINTS:

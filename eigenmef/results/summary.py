@@ -72,7 +72,7 @@ def _facts(fit: Inference) -> list[tuple[str, str | float]]:
     )
     if fit.eps_contradicted:
         eps = f"{levels} (from the data)"
-    elif fit.diffusion.holds_noise(fit.fixed):
+    elif fit.fixed.keys() >= set(fit.diffusion.level_names):
         eps = f"{levels} (given)"
     covariance = fit.cov_type
     if covariance == "HAC":

@@ -141,11 +141,10 @@ def test_several_series_share_the_rows_that_all_have(trading_days, walk):
     frame.iloc[100:110, 0] = frame.iloc[500, 1] = np.nan
     sample = as_sample(frame[::-1].reset_index())
     assert_array_equal(sample.values, frame.dropna())
-    assert (sample.names, sample.steps, len(sample.segments)) == (
-        ("a", "b"),
-        1 / 252,
-        2,
-    )
+    assert (sample.names, sample.dt, len(sample.segments)) == (("a", "b"), 1 / 252, 1)
+    # Time ran on while one series was closed.
+    assert sample.steps[[98, 99, 489]] * 252 == pytest.approx([1, 11, 2])
+    assert sample.span * 252 == pytest.approx(len(frame) - 1)
     assert sample.start.shape == sample.end.shape == (sample.nobs, 2)
     assert_array_equal(sample["b"].end, sample.end[:, 1])
     assert_array_equal(sample.window(5, 50).values, sample.values[5:50])
