@@ -21,8 +21,8 @@ from eigenmef.study.tasks import (
     FitTask,
     GivenFit,
     as_estimator,
-    bound_note,
     eps_last,
+    fit_note,
     interval_level,
     numbered,
 )
@@ -148,7 +148,7 @@ def _each_model(
 ) -> list[Iterator[Cells]]:
     def cells(task: FitTask) -> Iterator[Cells]:
         fit = yield from task.cells(sample)
-        if cautions := _cautions(fit):
+        if cautions := _cautions(fit, task.alpha):
             yield {"warning": cautions}
         if seed is not None:
             yield {"spec_pvalue": SpecificationTest(fit).run(rng=seed).pvalue}
@@ -156,10 +156,10 @@ def _each_model(
     return [cells(task) for task in tasks]
 
 
-def _cautions(fit: FitResults) -> str:
+def _cautions(fit: FitResults, alpha: float | None) -> str:
     """What makes a row's likelihood a poor guide to its rank."""
     notes = fit._notes if fit.observed == "points" else [_FILTERED]
-    return " ".join(filter(None, [bound_note(fit), *notes]))
+    return " ".join(filter(None, [fit_note(fit, alpha), *notes]))
 
 
 def _labelled(models: Any) -> dict[Any, Estimator | FitResults]:

@@ -19,9 +19,10 @@ from eigenmef.study.tasks import (
     CRITERIA,
     ERROR_SUFFIX,
     INTERVAL_SUFFIXES,
+    NO_VERDICT,
     PVALUE_SUFFIX,
-    bound_note,
     eps_last,
+    fit_note,
     interval_level,
     numbered,
     parameter_cells,
@@ -81,7 +82,8 @@ def estimates_table(
     stars : bool
         Whether to mark estimates whose ``pvalues`` are below 0.1, 0.05 and 0.01. A
         frame has them if it was made with ``intervals=True``. There is no star where
-        the interval shown holds zero, or the evidence is for the other sign.
+        the interval shown holds zero, or the evidence is for the other sign, nor on
+        the drift of a fit whose summary gives no verdict on reversion.
     against : FitResults, optional
         A `MaximumLikelihood` fit that nests a list's other fits. It adds rows of its
         ``lr_test`` of each, which are blank for a fit that it does not nest.
@@ -250,7 +252,7 @@ def _cells(
     for cells in parameter_cells(fit, alpha):
         yield from cells.items()
     yield from ((name, getattr(fit, name)) for name in ("nobs", "observed", *CRITERIA))
-    if note := bound_note(fit):
+    if note := fit_note(fit, alpha):
         yield "warning", note
     if against is not None and not fit.params.equals(against.params):
         try:
@@ -271,6 +273,9 @@ def _stars(fits: pd.DataFrame, name: str, beside_interval: bool) -> list[str]:
         # A rate is biased upwards, so a positive one can be significantly negative.
         agrees = (lower > 0) & (upper > 0) if beside_interval else ~(lower < -upper)
         counts *= agrees.to_numpy()
+    if "warning" in fits:
+        withheld = NO_VERDICT.format(name.partition(" ")[0])
+        counts *= [withheld not in str(said) for said in fits["warning"]]
     return ["*" * count for count in counts]
 
 

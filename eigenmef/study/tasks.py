@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any
 
 from eigenmef._warnings import collected_warnings
-from eigenmef.estimation import EigenMEF, Estimator
+from eigenmef.estimation import EigenMEF, Estimator, MaximumLikelihood
 from eigenmef.estimation.observed.kinds import POINTS, noise_name, without_noise
 from eigenmef.estimation.plan import make_plan
 from eigenmef.exceptions import DataError, EstimationError, ModelError
@@ -29,6 +29,7 @@ CRITERIA = ("llf", "aic", "bic")
 ERROR_SUFFIX, INTERVAL_SUFFIXES = "_se", ("_lower", "_upper")
 PVALUE_SUFFIX = "_pvalue"
 AT_BOUND = "The estimate of {} is at its bound."
+NO_VERDICT = "The test of {} rests on a few rows of least volatility."
 OUTSIDE = "The estimates lie outside the parameter space, which needs {}."
 _OTHER_COLUMNS = ("start", "nobs", *CRITERIA, "spec_pvalue", "observed", "cov_type")
 
@@ -81,17 +82,16 @@ class FitTask:
         criteria = CRITERIA if self.criteria else ()
         return ["nobs", *estimates, *criteria, "observed", "cov_type"]
 
-    def settled_on(self, sample: Sample) -> FitTask:
-        """For a series' windows, which are all observed as the whole series is."""
-        if not self.optional:
-            return self
-        observed = POINTS
+    def apparent_kind(self, sample: Sample) -> str:
+        """What a fit of the sample takes its rows for."""
         with collected_warnings():
-            # Where the model cannot take the whole series, a line's residuals tell.
+            # Where the model cannot take the whole sample, a line's residuals tell.
             for task in (self, FitTask(EigenMEF(Vasicek()), {}, None, False)):
                 with suppress(DataError, EstimationError, ModelError):
-                    observed = task.fit(replace(sample, has_clock=True)).observed
-                    break
+                    return task.fit(replace(sample, has_clock=True)).observed
+        return POINTS
+
+    def observing(self, observed: str) -> FitTask:
         options = self.options | {"observed": observed, "dt": self.dt}
         return FitTask(self.estimator, options, self.alpha, self.criteria)
 
@@ -105,7 +105,7 @@ class FitTask:
         yield from parameter_cells(fit, self.alpha)
         if self.criteria:
             yield {name: getattr(fit, name) for name in CRITERIA}
-        if note := bound_note(fit):
+        if note := fit_note(fit, self.alpha):
             yield {"warning": note}
         return fit
 
@@ -124,10 +124,16 @@ class GivenFit(FitTask):
         return self.results
 
 
-def bound_note(fit: FitResults) -> str:
-    """Which estimates lie on an end of the parameter space, or beyond it."""
+def fit_note(fit: FitResults, alpha: float | None) -> str:
+    """Which estimates lie on an end of the parameter space, or beyond it.
+
+    With ``alpha``, also which p-values rest on a withheld verdict on reversion.
+    """
     beyond = fit.diffusion.violations(fit.point)
-    return " ".join([*map(AT_BOUND.format, fit.at_bound), *map(OUTSIDE.format, beyond)])
+    notes = [*map(AT_BOUND.format, fit.at_bound), *map(OUTSIDE.format, beyond)]
+    if alpha and len(fit.reversion()) and fit.reversion_test().withheld:
+        notes += map(NO_VERDICT.format, fit.diffusion.drift_names)
+    return " ".join(notes)
 
 
 def numbered(labels: Iterable[str]) -> list[str]:
@@ -214,11 +220,16 @@ def as_task(
     return (MarkovTestTask if task is MarkovTest else DiffusionTestTask)(options)
 
 
+def default_estimator(model: Model) -> Estimator:
+    needs_likelihood = getattr(model, "needs_likelihood", False)
+    return MaximumLikelihood(model) if needs_likelihood else EigenMEF(model)
+
+
 def as_estimator(
     given: Any,
     argument: str,
     other: str = "",
-    default: Callable[[Model], Estimator] = EigenMEF,
+    default: Callable[[Model], Estimator] = default_estimator,
 ) -> Estimator:
     if isinstance(given, Estimator):
         return given

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -64,8 +64,9 @@ def rolling(
 
     Notes
     -----
-    Unless ``observed`` is given, the whole series tells it for every window, so that
-    the estimates do not jump as a short window's evidence comes and goes.
+    Unless ``observed`` is given, the first window tells it, and it is told again from
+    all the rows so far each time that their number doubles. So no later row decides it,
+    and the estimates do not jump as a short window's evidence comes and goes.
 
     Vasicek and CIR, and the models that are one of them in another coordinate, are
     fitted on many windows at once. The time is that of the windows' total length.
@@ -85,19 +86,11 @@ def rolling(
     workers = Workers(n_jobs, progress)
     job = as_task(task, options, interval_level(intervals, alpha), criteria=False)
     sample = job.read(data)
-    layout = _checked_layout(job, sample, window, step, expanding)
-    if isinstance(job, FitTask):
-        job = job.settled_on(sample)
+    layout = checked_layout(job, sample, window, step, expanding)
     ends = sample.index[layout.window - 1 :: layout.step].rename("end")
-    ledger = Ledger(job.columns, ends, "window")
-    rows: Any = range(len(ends))
-    if (
-        isinstance(job, FitTask)
-        and not job.alpha
-        and stackable_shape(job.estimator, job.plan, sample) is not None
-    ):
-        rows = _fill_by_stacks(job, layout, ledger, workers)
-    workers.fill(ledger, rows, _each_window, lambda some: (job, *layout.cut(some)))
+    ledger = Ledger(job.columns, ends, "window", job.optional)
+    for settled, rows in _stages(job, layout, len(ends)):
+        _fill(settled, layout, rows, ledger, workers)
     starts = (
         sample.index[:1].repeat(len(ends))
         if expanding
@@ -106,13 +99,15 @@ def rolling(
     return ledger.close(start=starts[: len(ends)])
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """Where the windows lie in the sample."""
 
     sample: Sample
     window: int
     step: int
     expanding: bool
+    #: The rows after a window that its worker needs too.
+    ahead: int = 0
 
     def bounds(self, rows: Any) -> tuple[IntArray, IntArray]:
         moved = self.step * np.asarray(rows)
@@ -121,18 +116,24 @@ class _Layout(NamedTuple):
     def cut(self, rows: Any) -> tuple[Sample, IntArray, IntArray]:
         """All that a worker needs of the sample, and these windows' bounds in it."""
         first, stop = self.bounds(rows)
-        return self.sample.window(first[0], stop[-1]), first - first[0], stop - first[0]
+        sample = self.sample.window(first[0], stop[-1] + self.ahead)
+        return sample, first - first[0], stop - first[0]
 
 
-def _checked_layout(
+def checked_count(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise ValueError(
+            f"{name} is {value!r}; a whole number of observations is needed, at "
+            f"least {least}. A year of business days is {name}=252."
+        )
+    return int(value)
+
+
+def checked_layout(
     task: Task, sample: Sample, window: Any, step: Any, expanding: Any
-) -> _Layout:
-    for name, value, least in (("window", window, task.fewest + 1), ("step", step, 1)):
-        if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-            raise ValueError(
-                f"{name} is {value!r}; a whole number of observations is needed, at "
-                f"least {least}. A year of business days is {name}=252."
-            )
+) -> Layout:
+    window = checked_count("window", window, task.fewest + 1)
+    step = checked_count("step", step, 1)
     if expanding not in (True, False):
         raise ValueError(f"expanding must be True or False, got {expanding!r}.")
     count = len(sample.values)
@@ -141,38 +142,67 @@ def _checked_layout(
             f"window is {window:,}, but data has {count:,} observations, without any "
             "missing values or stale quotes. Pass a shorter window or a longer series."
         )
-    return _Layout(sample, int(window), min(int(step), count), bool(expanding))
+    return Layout(sample, window, min(step, count), bool(expanding))
+
+
+def _stages(task: Task, layout: Layout, count: int) -> Iterator[tuple[Task, IntArray]]:
+    """The windows in groups, each with its ``observed`` settled on earlier rows."""
+    rows = np.arange(count)
+    if not (isinstance(task, FitTask) and task.optional):
+        yield task, rows
+        return
+    doublings = np.frexp(layout.bounds(rows)[1] / layout.window)[1] - 1
+    stages, stage = np.unique(doublings, return_inverse=True)
+    pasts = (layout.sample.window(0, layout.window << k) for k in stages.tolist())
+    kinds = np.array([task.apparent_kind(past) for past in pasts])
+    for kind in np.unique(kinds).tolist():
+        yield task.observing(kind), rows[(kinds == kind)[stage]]
+
+
+def _fill(
+    task: Task, layout: Layout, rows: IntArray, ledger: Ledger, workers: Workers
+) -> None:
+    if (
+        isinstance(task, FitTask)
+        and not task.alpha
+        and stackable_shape(task.estimator, task.plan, layout.sample) is not None
+    ):
+        rows = _fill_by_stacks(task, layout, rows, ledger, workers)
+    workers.fill(ledger, rows, _each_window, lambda some: (task, *layout.cut(some)))
+
+
+def window_cells(task: Task, window: Sample) -> Generator[Cells, None, Any]:
+    """A window's row; then its fit, if the task is one."""
+    values = window.values
+    check_levels(values, window.index, values.min(), values.max())
+    return (yield from task.cells(window))
 
 
 def _each_window(
     task: Task, sample: Sample, first: IntArray, stop: IntArray
 ) -> Iterator[Iterator[Cells]]:
-    def cells(window: Sample) -> Iterator[Cells]:
-        values = window.values
-        check_levels(values, window.index, values.min(), values.max())
-        yield from task.cells(window)
-
-    return map(cells, map(sample.window, first.tolist(), stop.tolist()))
+    windows = map(sample.window, first.tolist(), stop.tolist())
+    return (window_cells(task, window) for window in windows)
 
 
 def _fill_by_stacks(
-    task: FitTask, layout: _Layout, ledger: Ledger, workers: Workers
+    task: FitTask, layout: Layout, wanted: IntArray, ledger: Ledger, workers: Workers
 ) -> IntArray:
     """Record the windows that fit in stacks, and return the rest."""
     longest = len(layout.sample.values) if layout.expanding else layout.window
     left, size = [], min(_TERMS_A_JOB // longest + 1, _MOST_WINDOWS_A_JOB)
     for piece, fits in workers.run(
         stacked_fits,
-        list(blocks(len(ledger.index), size)),
+        list(blocks(len(wanted), size)),
         lambda piece: (
             task.estimator,
             task.plan,
-            *layout.cut(np.arange(piece.start, piece.stop)),
+            *layout.cut(wanted[piece]),
         ),
         ledger.unit,
     ):
         done = fits.cov_type != ""
-        rows = piece.start + np.flatnonzero(done)
+        rows = wanted[piece][done]
         ledger.write(rows, "nobs", fits.nobs[done])
         for name, values, errors in zip(
             task.names, fits.point, fits.errors, strict=True
@@ -182,5 +212,5 @@ def _fill_by_stacks(
         ledger.write(rows, "observed", "points")
         for cov_type in np.unique(fits.cov_type[done]).tolist():
             ledger.write(rows[fits.cov_type[done] == cov_type], "cov_type", cov_type)
-        left.append(piece.start + np.flatnonzero(~done))
+        left.append(wanted[piece][~done])
     return np.concatenate(left)

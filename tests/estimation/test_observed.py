@@ -197,7 +197,10 @@ class TestEachKind:
             assert ("noise" in frame) == (kind == "noisy")
             assert_allclose(frame[list(fit.names)].iloc[0], fit.params)
             assert "kappa" in str(em.estimates_table(frame))
-        assert set(frame["observed"]) == {kind}
+        assert (
+            frame["observed"].iloc[1]
+            == EigenMEF(Vasicek()).fit(data.iloc[:60]).observed
+        )
 
 
 def test_no_noise_is_a_null_on_a_bound():

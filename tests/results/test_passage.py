@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import study_passage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
@@ -167,3 +168,9 @@ def test_bad_arguments_are_named(fit, arguments, name):
     positive = EigenMEF(CIR()).fit(fit.sample)
     with pytest.raises((ModelError, ValueError), match=name):
         positive.first_passage(**{"level": 3.5, "horizon": 1} | arguments)
+
+
+def test_the_study_covers_where_the_rate_is_biased():
+    name = "Vasicek, kappa T = 10, outward"
+    row = study_passage.coverage({name: study_passage.CASES[name]}, 30).loc[name]
+    assert min(row["covered"], row["mean time covered"]) > 0.85 > row["width"]

@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 
 from eigenmef import DiffusionHypothesisTest, EigenMEF, by_column, compare, rolling
 from eigenmef.models import CIR, Diffusion, Vasicek
+from eigenmef.study import backtest
 
 
 def everything(n_jobs, study=True):
@@ -37,6 +38,8 @@ def everything(n_jobs, study=True):
             by_column(typed, panel, n_jobs=n_jobs),
             by_column(DiffusionHypothesisTest, panel, n_jobs=n_jobs),
             rolling(typed, panel[0], 300, 50, n_jobs=n_jobs),
+            backtest(typed, panel[0], 300, horizon=2, step=50, n_jobs=n_jobs),
+            backtest(CIR(), panel[0], 300, step=10, n_jobs=n_jobs),
             rolling(CIR(), paths[0], 500, n_jobs=n_jobs),
             rolling(CIR(), panel[0], 100, 10, eps=0.62, n_jobs=n_jobs),
         ]
