@@ -32,6 +32,7 @@ def step_integrals(
     """
     lengths, places = np.unique(steps, return_inverse=True)
     levels = np.sqrt(noise.real.diagonal(0, -2, -1))
+    levels = np.where(levels > 0, levels, levels.max())
     balanced = np.abs(rates.real) * levels[..., None, :] / levels[..., None]
     norm = float(balanced.sum(axis=-1).max() * lengths[-1])
     doublings = math.ceil(math.log2(min(norm, 1e300) / _SHORT)) if norm > _SHORT else 0
@@ -75,7 +76,9 @@ def linear_paths(
     for rows in blocks(len(steps), _SCANNED):
         gain, variance = step_integrals(rates, noise, steps[rows])
         moved = values[1:][rows]
-        moved[:] = rng.standard_normal(moved.shape) @ np.linalg.cholesky(variance).mT
+        # A series may have no noise at all.
+        root = np.linalg.cholesky(variance + 1e-300 * np.eye(size))
+        moved[:] = rng.standard_normal(moved.shape) @ root.mT
         moved += (gain @ drift)[:, None]
         decay = (np.eye(size) - gain @ rates).mT + np.zeros((len(moved), 1, 1))
         moved[0] += values[rows.start] @ decay[0]

@@ -338,7 +338,7 @@ class Model(ABC):
                 f"{list(self.param_names)}."
             )
         return {
-            name: as_number(name, value, positive=name in self.level_names)
+            name: as_number(name, value, positive=name == "eps")
             for name, value in given.items()
         }
 

@@ -37,6 +37,8 @@ class Multivariate(Model):
     states: tuple[str, ...] = ()
     #: What a summary calls the normal law with these moments.
     density_name = "normal approximation"
+    #: The differences that give a forecast's error span this many standard errors.
+    forecast_reach = 1e-4
 
     @abstractmethod
     def moments(
@@ -112,7 +114,8 @@ class Multivariate(Model):
     def noise_point(self, covariance: FloatArray) -> FloatArray:
         """The end of the point that has this `noise_covariance`."""
         levels = np.sqrt(covariance.diagonal())
-        return np.append(levels, (covariance / levels / levels[:, None])[self._pairs])
+        sizes = levels + (levels == 0)
+        return np.append(levels, (covariance / sizes / sizes[:, None])[self._pairs])
 
     @cached_property
     def _pairs(self) -> tuple[Any, ...]:
@@ -131,6 +134,12 @@ class Multivariate(Model):
             given = dict(zip(names, np.ravel(params), strict=True))
             return self.named_values(given, argument)
         values = super().named_values(params, argument)
+        levels = [values.get(name, 1) for name in self.level_names]
+        if min(levels, default=1) < 0 or max(levels, default=1) == 0:
+            raise ModelError(
+                f"{list(self.level_names)} must be zero or more, and one of them "
+                f"positive; got {[values.get(name) for name in self.level_names]}."
+            )
         for name in self.noise_names[len(self.states) :]:
             if abs(values.get(name, 0)) >= 1:
                 raise ModelError(

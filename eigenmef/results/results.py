@@ -197,6 +197,12 @@ class FitResults(Summarized, Inference):
         """
         sample = on_clock_of(self.sample, new_data, dt)
         sample.require(1, "apply")
+        if self.diffusion.uses_time and sample.is_dated != self.sample.is_dated:
+            raise DataError(
+                f"{self.diffusion.name} takes t, and only one of the fitted data and "
+                "this data has dates, so t would be out of phase. Index this data as "
+                "the fitted data was."
+            )
         check_support(self.diffusion, sample)
         source = self.source or self
         # The notes are findings on the fitted data.

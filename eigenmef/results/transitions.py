@@ -13,7 +13,7 @@ from eigenmef._types import FloatArray, Floats
 from eigenmef.laws import Residuals
 from eigenmef.laws.process import steps_at
 from eigenmef.models.multivariate import Multivariate
-from eigenmef.results.estimate import Estimate, small_offsets
+from eigenmef.results.estimate import Estimate
 from eigenmef.sample import Sample
 
 
@@ -140,17 +140,20 @@ def forecast_bands(
     student: Floats = 1.0
     if cautious is not None:
         theta = [k for k in fit.free if k < len(model.param_names)]
-        slopes = np.zeros((len(fit.free), mean.size))
-        for j, offset in enumerate(small_offsets(fit, theta)):
-            move = offset * (np.arange(len(fit.point)) == theta[j])
+        reach, count = model.forecast_reach, len(theta)
+        covariance = fit._sandwich.covariance[:count, :count]
+        errors = np.sqrt(covariance.diagonal())
+        shares, axes = np.linalg.eigh(covariance / errors / errors[:, None])
+        moves = np.zeros((count, len(fit.point)))
+        moves[:, theta] = (axes * np.sqrt(np.abs(shares))).T * fit.errors[theta]
+        for move in reach * moves:
             above, below = moments(fit.point + move)[0], moments(fit.point - move)[0]
-            slopes[j] = (above - below).ravel() / (2 * offset) * fit._scales[j]
-        error = np.sum(slopes * (fit._sandwich.covariance @ slopes), axis=0)
-        slower = 0 if cautious is fit.point else moments(cautious)[1] - variance
-        added = added + np.fmax(error.reshape(mean.shape) + np.fmax(slower, 0), 0)
+            added = added + np.nan_to_num((above - below) / (2 * reach)) ** 2
+        if cautious is not fit.point:
+            added = added + np.fmax(moments(cautious)[1] - variance, 0)
         if len(theta) < len(fit.free):
             dof = max(fit.nobs - len(theta) / len(state), 1)
             student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]
-    factor = np.fmax(student * np.sqrt(1 + added / variance), 1)
+    factor = student * np.fmax(np.sqrt(1 + added / variance), 1)
     lower, upper = np.clip(median + factor * (bounds - median), *model.support)
     return mean, lower, upper

@@ -381,13 +381,20 @@ class Sample:
         """The time from the last level to each label of `future_index`."""
         return self.dt * (self.stale_steps + np.arange(1.0, steps + 1))
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether the labels are dates or periods."""
+        return isinstance(self.index, pd.DatetimeIndex | pd.PeriodIndex)
+
     def time_of(self, labels: pd.Index) -> FloatArray:
         """A model's ``t``: for dates the year with its fraction, whatever `dt` is."""
-        if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
+        if self.is_dated:
             wall = as_dates(labels).tz_localize(None).to_numpy().astype("M8[us]")
             year = wall.astype("M8[Y]")
             first, after = (each.astype("M8[us]") for each in (year, year + _A_YEAR))
             return 1970 + year.astype(float) + (wall - first) / (after - first)
+        if labels.dtype.kind == "f":
+            return labels.to_numpy(float)
         if isinstance(labels, pd.TimedeltaIndex):
             labels = pd.Index(labels.asi8 / units_per_day(labels))
         # Day numbers that skip weekends still keep the calendar.
