@@ -10,7 +10,7 @@ from eigenmef.hypothesis import (
     SpecificationTest,
 )
 from eigenmef.nonparametric import KernelDiffusion
-from eigenmef.study import by_column, compare, estimates_table, rolling
+from eigenmef.study import backtest, by_column, compare, estimates_table, rolling
 
 __version__ = "0.1.0"
 
@@ -24,6 +24,7 @@ __all__ = [
     "MarkovTest",
     "MaximumLikelihood",
     "SpecificationTest",
+    "backtest",
     "by_column",
     "compare",
     "estimates_table",

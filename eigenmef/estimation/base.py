@@ -221,11 +221,14 @@ class Estimator(ABC):
         transitions = sample.start, sample.end, sample.steps
         return state_residuals(self.model, point, *transitions)
 
-    def forecast_origin(self, sample: Sample, point: FloatArray) -> ForecastOrigin:
-        """What the rows say of the last state."""
+    def forecast_origin(
+        self, sample: Sample, point: FloatArray, rows: int | slice = -1
+    ) -> ForecastOrigin:
+        """What is known of the state at each of ``rows``, from the data up to it."""
         if self.observed == POINTS:
-            return ForecastOrigin(float(sample.values[-1]))
-        return Filter(self.model, self.observed, sample, point).forecast_origin(point)
+            return ForecastOrigin(sample.values[rows])
+        filtered = Filter(self.model, self.observed, sample, point)
+        return filtered.forecast_origin(point, rows)
 
     def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
         """Each transition's term in ``llf``."""

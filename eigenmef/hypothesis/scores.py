@@ -14,6 +14,7 @@ import numpy as np
 from eigenmef._types import FloatArray
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.laws import TransitionDensity, normal_scores
+from eigenmef.models.multivariate import require_one_state
 from eigenmef.results import FitResults
 
 #: The mean of a standard normal's absolute value.
@@ -32,6 +33,7 @@ def checked_fit(fit: object, fewest: int, purpose: str) -> FitResults:
             f"fit must be a fitted model, such as EigenMEF(CIR()).fit(data); got a "
             f"{type(fit).__name__}."
         )
+    require_one_state(fit.diffusion, purpose)
     fit.sample.require(max(fewest, 10 * len(fit.free)), purpose)
     return fit
 

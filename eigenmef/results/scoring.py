@@ -53,11 +53,8 @@ def scored_forecasts(
     observed = sample.values[first + horizon :]
     table = np.empty((len(ScoredForecasts._fields), len(observed)))
     with np.errstate(all="ignore"):
-        origins = ForecastOrigin(sample.values[first:-horizon])
-        if fit.observed != "points":
-            pasts = (sample.window(0, first + 1 + k) for k in range(len(observed)))
-            found = [fit.estimator.forecast_origin(past, fit.point) for past in pasts]
-            origins = ForecastOrigin(*np.transpose(found))
+        rows = slice(first, -horizon)
+        origins = fit.estimator.forecast_origin(sample, fit.point, rows)
         times = elapsed(sample, first, horizon) + origins.shift
         for rows in blocks(len(observed), 2**13):
             origin = ForecastOrigin(*(steps_at(field, rows) for field in origins))

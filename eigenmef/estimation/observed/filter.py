@@ -169,25 +169,29 @@ class Filter:
         bounds = np.sort(self.coordinate.value(np.array(ends)))
         return self.coordinate.inverse(np.clip(level, *bounds))
 
-    def forecast_origin(self, point: FloatArray) -> ForecastOrigin:
-        """The state at the last row, and how the rows to come differ from states."""
+    def forecast_origin(self, point: FloatArray, rows: int | slice) -> ForecastOrigin:
+        """The state at ``rows``, and how the rows to come differ from states."""
+
+        def at_rows(values: Floats) -> Floats:
+            return values[rows] if np.ndim(values) else values
+
         if self.is_noisy:
-            state, variance = (values[-1] for values in self._filtered(point))
-            variance /= self.coordinate.slope(state) ** 2
+            state, variance = map(at_rows, self._filtered(point))
+            variance = variance / self.coordinate.slope(state) ** 2
             return ForecastOrigin(state, variance, 0.0, point[-2] ** 2)
-        rate, drift, variance_rate = (np.ravel(a)[-1] for a in self._line(point))
-        error, variance = (values[-1] for values in self._at(point))
-        period = np.ravel(self._periods)[-1]
+        rate, drift, variance_rate = map(at_rows, self._line(point))
+        error, variance = map(at_rows, self._at(point))
+        period = self._periods[1:][rows] if np.ndim(self._periods) else self._periods
         # The next row is predicted as the state would be this far into its period.
         delay, own = _delay(rate, period), _from_own_period(rate, period)
         decay = np.exp(-rate * delay)
-        move = (-error - drift * decayed_time(rate, delay)) / decay
-        state = self._state_of(self._rows[-1] + move)
+        move = (self._changes[rows] - error - drift * decayed_time(rate, delay)) / decay
+        state = self._state_of(self._rows[rows] + move)
         per_state = self.coordinate.slope(state) ** -2.0
         return ForecastOrigin(
-            float(state),
+            state,
             (variance - variance_rate * own) / decay**2 * per_state,
-            delay - period,
+            delay - at_rows(self._steps),
             variance_rate * (own - decayed_time(2 * rate, delay)) * per_state,
         )
 
