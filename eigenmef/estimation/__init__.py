@@ -1,7 +1,8 @@
 """A folder an estimator. Each extends `Estimator`, and returns a `Solution`."""
 
 # Each of these registers the solver of its model.
-import eigenmef.estimation.linear_system  # noqa: F401
+import eigenmef.estimation.linear_system
+import eigenmef.estimation.systems.solver  # noqa: F401
 from eigenmef.estimation.base import Estimator, Solution
 from eigenmef.estimation.eigen import EigenMEF
 from eigenmef.estimation.likelihood import MaximumLikelihood

@@ -48,6 +48,7 @@ from eigenmef.inference.sandwich import (
 from eigenmef.laws import Residuals, density_name, log_density, state_residuals
 from eigenmef.models.base import Model, Params
 from eigenmef.models.multivariate import Multivariate
+from eigenmef.models.system import as_fitted
 from eigenmef.results.estimate import drift_gradient
 from eigenmef.results.forecasting import ForecastOrigin
 from eigenmef.results.multivariate import MultivariateResults
@@ -147,7 +148,7 @@ class Estimator(ABC):
                 f"model must be an instance such as CIR(), with the parentheses, or "
                 f"Diffusion(drift); got {self.model!r}."
             )
-        object.__setattr__(self, "model", without_noise(self.model))
+        object.__setattr__(self, "model", as_fitted(without_noise(self.model)))
 
     @abstractmethod
     def solve(self, problem: Problem, start: Mapping[str, float]) -> Solution:

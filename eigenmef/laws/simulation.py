@@ -25,6 +25,7 @@ from eigenmef.laws.scheme import (
     failure,
     inner_bounds,
 )
+from eigenmef.laws.splitting import fill_paths
 
 #: The most values that one call may return, which take 2 GB.
 MAX_VALUES = 250_000_000
@@ -59,7 +60,7 @@ def simulate(
     else:
         times *= steps
     times += as_number("t0", t0)
-    values = simulate_paths(model, point, x0, steps, nobs, width, rng)
+    values = simulate_paths(model, point, x0, steps, nobs, width, rng, times[0])
     index = pd.Index(times, name="time", copy=False)
     if paths is None:
         return pd.Series(values[:, 0], index, name=model.name, copy=False)
@@ -74,6 +75,7 @@ def simulate_paths(
     nobs: int,
     paths: int,
     rng: Seed,
+    t0: float = 0.0,
 ) -> FloatArray:
     """Paths from ``x0``, shaped ``(nobs + 1, paths)``; ``steps`` may be an array."""
     x0 = as_state(model, x0)
@@ -81,6 +83,12 @@ def simulate_paths(
     with _within_memory(nobs + 1, paths), np.errstate(all="ignore"):
         values = np.empty((nobs + 1, paths))
         values[0] = x0
+        if getattr(model, "uses_time", False):
+            steps = np.broadcast_to(steps, nobs)
+            ends = t0 + steps.cumsum()
+            times = np.array([ends - steps, ends])
+            fill_paths(model, point, values[:, None], times, steps, generator)
+            return values
         law = exact_law(model, point)
         for columns in blocks(paths, _WIDEST):
             if law:

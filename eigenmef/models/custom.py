@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Diffusion(Model):
     ----------
     drift : callable
         ``drift(x, ...)``. The arguments after the state name the parameters; one
-        with a default is a constant. It need not accept arrays.
+        with a default is a constant, and ``t`` is time. It need not accept arrays.
     volatility : callable, optional
         ``volatility(x, ...)``, positive and without ``eps``. The default is 1.
     support : tuple of float
@@ -65,18 +65,8 @@ class Diffusion(Model):
         self._volatility = StateFunction(
             "volatility", _one if volatility is None else volatility
         )
-        self.drift_names = self._drift.names
-        self.volatility_names = self._volatility.names
-        if "eps" in self.param_names:
-            raise ModelError(
-                "eps is the noise level, which multiplies the volatility already. "
-                "Take it out of the functions, or give that parameter another name."
-            )
-        if len(self.param_names) > MAX_PARAMETERS:
-            raise ModelError(
-                f"The model has {len(self.param_names)} parameters; the limit is "
-                f"{MAX_PARAMETERS}."
-            )
+        self._arguments = self._drift.names, self._volatility.names
+        check_parameters(self.param_names, ["eps"], MAX_PARAMETERS)
         noise = "" if volatility is None else f"{self._volatility.call} "
         self.equation = f"dX = {self._drift.call} dt + eps {noise}dW"
         self.eigenpair = None
@@ -96,6 +86,8 @@ class UserEigenpair:
     def __init__(self, model: Model, function: Any, value: Any) -> None:
         if function is None or value is None:
             raise ModelError("Give both eigenfunction and eigenvalue, or neither.")
+        if model.uses_time:
+            raise ModelError("A model that takes t has no eigenpair: leave it out.")
         self._model = model
         self._function = StateFunction("eigenfunction", function)
         if isinstance(value, np.vectorize):
@@ -151,6 +143,17 @@ class UserEigenpair:
                 f"error is {error:.2g} at {at}. Correct it, or leave out "
                 "eigenfunction and eigenvalue, which are not needed."
             )
+
+
+def check_parameters(names: Sequence[str], noise: Sequence[str], most: int) -> None:
+    """Refuse a parameter that is named as one of the ``noise``'s, or too many."""
+    if taken := [name for name in names if name in noise]:
+        raise ModelError(
+            f"{taken[0]} is the noise level, which multiplies the volatility already. "
+            "Take it out of the functions, or give that parameter another name."
+        )
+    if len(names) > most:
+        raise ModelError(f"The model has {len(names)} parameters; the limit is {most}.")
 
 
 def _one(x: Floats) -> float:

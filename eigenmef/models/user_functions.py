@@ -98,9 +98,9 @@ class StateFunction:
                     f"{role} must take the state first and then each parameter by "
                     "name, as in lambda x, a, b: a - b * x."
                 )
-            names = arguments[1:]
+            self.first, names = arguments[0], arguments[1:]
         self.role, self.function, self.names = role, function, names
-        self._takes_arrays: bool | None = None
+        self._takes_arrays: dict[tuple[int, ...], bool] = {}
 
     @property
     def call(self) -> str:
@@ -112,11 +112,16 @@ class StateFunction:
             self._unfinished = None
         x = np.asarray(x, dtype=float).view()
         x.flags.writeable = False
-        if self._takes_arrays is None and x.size > 1 and np.ptp(x) > 0:
-            self._takes_arrays = self._agrees_on_arrays(x, len(theta))
-        if self._takes_arrays:
-            return self._value(x, *theta)
-        return self._one_by_one(x, *(np.asarray(value, float) for value in theta))
+        arguments = x, *theta
+        # A function may take arrays of states, and yet only one time.
+        varying = (0, *(k + 1 for k, v in enumerate(theta) if type(v) is np.ndarray))
+        if varying not in self._takes_arrays and any(
+            arguments[k].size > 1 and np.ptp(arguments[k]) > 0 for k in varying
+        ):
+            self._takes_arrays[varying] = self._agrees_on_arrays(arguments, varying)
+        if self._takes_arrays.get(varying):
+            return self._value(*arguments)
+        return self._one_by_one(*(np.asarray(value, float) for value in arguments))
 
     def _one_by_one(self, *arguments: FloatArray) -> FloatArray:
         each = np.broadcast(*arguments)
@@ -124,23 +129,33 @@ class StateFunction:
         with suppress(Exception):
             values = np.array(list(starmap(self.function, each)))
             if values.dtype.kind in "fiub":
-                return values.astype(float).reshape(each.shape)
-        return np.vectorize(self._scalar, otypes=[float])(*arguments)
+                return self._laid_out(values.astype(float), each.shape)
+        each.reset()
+        # A domain error gives one NaN, for all that the function returns.
+        rows = list(starmap(self._scalar, each))
+        shape = max(map(np.shape, rows), default=())
+        return self._laid_out(np.array([np.full(shape, v) for v in rows]), each.shape)
 
-    def _agrees_on_arrays(self, x: FloatArray, count: int) -> bool:
+    def _laid_out(self, values: FloatArray, shape: tuple[int, ...]) -> FloatArray:
+        """From a row for each state, to the shape that an array of them gives."""
+        return values.reshape(shape)
+
+    def _agrees_on_arrays(self, given: tuple[Any, ...], varying: Floats) -> bool:
         # Generic parameters, since a zero may hide a term that is not elementwise.
-        values = [np.float64(0.7 + j / 16) for j in range(count)]
-        probe = np.linspace(x.min(), x.max(), 3)
-        probe.flags.writeable = False
+        probes: list[Any] = [np.float64(0.7 + j / 16) for j in range(len(given))]
+        for k in varying:
+            probes[k] = np.linspace(given[k].min(), given[k].max(), 3)
+            probes[k].flags.writeable = False
         with np.errstate(all="ignore"):
             try:
-                each = [self._scalar(state, *values) for state in probe]
-                together = np.broadcast_to(self.function(probe, *values), 3)
+                each = self._one_by_one(*probes)
+                together = self._checked(self.function(*probes), probes)
+                together = np.broadcast_to(together, each.shape)
                 return np.allclose(together, each, rtol=1e-9, atol=0, equal_nan=True)
             except (TypeError, ValueError, ArithmeticError):
                 return False
 
-    def _scalar(self, *arguments: float) -> float:
+    def _scalar(self, *arguments: float) -> Floats:
         value = self._value(*map(np.float64, arguments))
         if value.size != 1:
             raise ModelError(f"{self.role} must return one number for one state.")
@@ -153,13 +168,50 @@ class StateFunction:
             if isinstance(error, ArithmeticError) or str(error).startswith(_DOMAIN):
                 return np.array(math.nan)
             raise ModelError(f"{self.call} raised {error!r}.") from error
+        return self._checked(value, arguments)
+
+    def _checked(self, value: Any, arguments: Floats) -> FloatArray:
         if np.asarray(value).dtype.kind not in "fiub":
             raise ModelError(f"{self.role} must return real numbers, got {value!r}.")
         return np.asarray(value, dtype=float)
 
     def __reduce__(self) -> tuple[Any, ...]:
         pickled = _by_value(self.role, self.function)
-        return _restore, (self.role, pickled, self.names, _python())
+        return _restore, (type(self), self.role, pickled, self.names, _python())
+
+
+class SystemFunction(StateFunction):
+    """A function of several states, which returns a number, a sequence or a matrix.
+
+    The axes of what it returns come before those of the states.
+    """
+
+    #: How many such axes there are, which only a call on single states can show.
+    _depth = 0
+
+    @property
+    def call(self) -> str:
+        return self.role
+
+    def _scalar(self, *arguments: float) -> Floats:
+        return self._value(*map(np.float64, arguments))
+
+    def _laid_out(self, values: FloatArray, shape: tuple[int, ...]) -> FloatArray:
+        self._depth = max(self._depth, values.ndim - 1)
+        return values.reshape(len(values), -1).T.reshape(values.shape[1:] + shape)
+
+    def _checked(self, value: Any, arguments: Floats) -> FloatArray:
+        if not (shape := np.broadcast(*arguments).shape):
+            entries = np.array(value, dtype=object)
+            if any(np.ndim(entry) for entry in entries.flat):
+                raise ModelError(f"{self.role} returns rows of different lengths.")
+            return super()._checked(entries.tolist(), arguments)
+        rows = [[value]] if not self._depth else [value] if self._depth == 1 else value
+        result = np.empty((len(rows), len(rows[0]), *shape))
+        for i, row in enumerate(rows):
+            for j, entry in enumerate(row):
+                result[i, j] = entry
+        return result.reshape(result.shape[max(2 - self._depth, 0) :])
 
 
 def _by_value(role: str, function: Callable[..., Any]) -> bytes:
@@ -179,7 +231,11 @@ def _python() -> str:
 
 
 def _restore(
-    role: str, pickled: bytes, names: tuple[str, ...], python: str
+    kind: type[StateFunction],
+    role: str,
+    pickled: bytes,
+    names: tuple[str, ...],
+    python: str,
 ) -> StateFunction:
     # Another version's bytecode loads without complaint, and crashes when it runs.
     if python != _python():
@@ -188,7 +244,7 @@ def _restore(
             f"its {role}, which {_python()} cannot run. Load it under {python}, or "
             "type the model again and refit."
         )
-    return StateFunction(role, pickle.loads(pickled), names)
+    return kind(role, pickle.loads(pickled), names)
 
 
 class Snapshot:

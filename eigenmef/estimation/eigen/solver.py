@@ -202,7 +202,7 @@ def _scoring_step(
     total = system.scores.sum(axis=1)
     if not np.isfinite([information, system.jacobian, total + information]).all():
         return None
-    if names := _collinear(problem, information):
+    if names := collinear(problem, information):
         if at_start:
             raise unidentified(names, "other values fit it equally well")
         return None
@@ -223,12 +223,14 @@ def _scoring_step(
     return Step(point, change, length, system.residual_squares)
 
 
-def _collinear(problem: Problem, information: FloatArray) -> list[str]:
+def collinear(
+    problem: Problem, information: FloatArray, rounding: float = 1e-13
+) -> list[str]:
     """The parameters along which the model does not change."""
     sizes = np.sqrt(np.diag(information))
     sizes[sizes == 0] = 1
     values, vectors = np.linalg.eigh(information / sizes / sizes[:, None])
-    loadings = np.abs(vectors[:, values < 1e-13]).max(axis=1, initial=0)
+    loadings = np.abs(vectors[:, values < rounding]).max(axis=1, initial=0)
     return [n for n, v in zip(problem.free_names, loadings, strict=True) if v > 0.05]
 
 

@@ -1,0 +1,285 @@
+"""Fisher's scoring on the residuals ``r = y - m`` and their products ``r r' - V``.
+
+With Godambe's weights, a parameter of the drift solves ``sum(dm' V^-1 r) = 0``, and one
+of the noise ``sum(tr(V^-1 dV V^-1 (r r' - V))) = 0``. The normal likelihood's score is
+the sum of both, for every parameter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenmef._blocks import blocks
+from eigenmef._threads import one_thread
+from eigenmef._types import FloatArray
+from eigenmef.estimation.base import Solution, solve_states
+from eigenmef.estimation.eigen.failures import unidentified
+from eigenmef.estimation.eigen.solver import collinear
+from eigenmef.estimation.observed.kinds import POINTS, apparent_kind, failure_note
+from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.systems.start import plainest, starting_point
+from eigenmef.exceptions import EstimationError
+from eigenmef.inference.sandwich import balanced_inverse, hat_diagonal
+from eigenmef.laws.closure import StepMoments, rows_at_once
+from eigenmef.laws.process import steps_at
+from eigenmef.models.system import Integrated
+
+_MOST_PASSES = 60
+# In standard errors: the last step, and the offsets of differences.
+_TOLERANCE, _OFFSET = 0.02, 1e-4
+# Where the drift jumps, the equations do too, and the steps stop shrinking.
+_JUMP_TOLERANCE = 0.2
+# Steps at which the noise's covariance must head for a singular one to be taken for it.
+_PATIENCE = 3
+# The log-likelihood that may be lost by holding a level at zero.
+_MOST_LOSS = 10
+_MANY_STATES, _SOME_ROWS = 4, 128
+
+
+class Pass(NamedTuple):
+    """The equations at a point; see `Solution`. ``design`` is the whitened ``dm``."""
+
+    point: FloatArray
+    llf: float
+    jacobian: FloatArray
+    variance: FloatArray
+    scores: FloatArray
+    design: FloatArray
+    std_resid: FloatArray
+
+
+@solve_states.register
+def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> Solution:
+    with np.errstate(all="ignore"), one_thread():
+        point = starting_point(problem, start)
+        found, held = _root(problem, point)
+        if (plain := plainest(problem, found.point, start)) is not found.point:
+            found, held = _root(problem, plain)
+    width, size = found.std_resid.shape
+    leverage = hat_diagonal(found.design.reshape(-1, width * size))
+    kind = (
+        apparent_kind(problem.sample, found.std_resid[0])[0] if width == 1 else POINTS
+    )
+    return Solution(
+        found.point,
+        found.jacobian,
+        found.scores,
+        model_variance=found.variance,
+        std_resid=found.std_resid,
+        leverage=leverage.reshape(width, size).mean(axis=0),
+        at_bound=tuple(n for n in problem.free_names if n in held.known),
+        notes=() if kind == POINTS else (failure_note(kind),),
+    )
+
+
+def _root(problem: Problem, point: FloatArray) -> tuple[Pass, Problem]:
+    """The root, with the level held at zero of any state that has no noise."""
+    model: Any = problem.model
+    count, width = len(model.param_names), len(model.states)
+    pairs = np.array(np.triu_indices(width, 1))
+    highest = -np.inf
+    while True:
+        is_off = point[count : count + width] == 0
+        off = count + np.flatnonzero([*is_off, *is_off[pairs].any(axis=0)])
+        point[off] = 0
+        known = {model.point_names[k]: 0.0 for k in off}
+        problem = replace(problem, known={**known, **problem.known})
+        found, is_root = _search(problem, point)
+        if is_root and found.llf > highest - _MOST_LOSS:
+            return found, problem
+        levels = _free_levels(problem)
+        if is_root or len(levels) < 2:
+            raise _singular(model)
+        # The level that is least sure, against its size, is the one that is absent.
+        point, highest = found.point.copy(), found.llf
+        sure = point[list(problem.free)] ** 2 * found.variance.diagonal()
+        weakest = min(levels, key=lambda k: sure[problem.free.index(k)])
+        if sure[problem.free.index(weakest)] > problem.sample.nobs / 4:
+            raise _singular(model)
+        point[weakest] = 0
+
+
+def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
+    """Where the search ends; and whether at a root, or at a singular noise."""
+    free, best, length, share, blocked = list(problem.free), None, np.inf, 1.0, 0
+    offsets = _first_offsets(problem, point)
+    levels = _free_levels(problem)
+    for attempt in range(_MOST_PASSES):
+        found = None
+        with suppress(np.linalg.LinAlgError):
+            found = _linearize(problem, point, offsets)
+        if found is None and best is None:
+            if attempt == 2 or not levels:
+                raise _no_moments(problem)
+            # At long steps, Euler's error passes for more noise than a model can bear.
+            point = point.copy()
+            point[levels] /= 10
+            continue
+        if found is not None and (names := collinear(problem, found.variance, 1e-11)):
+            if best is None:
+                raise unidentified(names, "other values fit it equally well")
+            found = None
+        share /= 2
+        if found is not None:
+            step = -balanced_inverse(found.jacobian) @ found.scores.sum(axis=1)
+            size = np.sqrt(step @ found.variance @ step)
+            tolerance = _JUMP_TOLERANCE if size >= length else _TOLERANCE
+            if size < tolerance * max(found.std_resid.std(), 1):
+                return found._replace(point=_advance(problem, point, step)[0]), True
+            if best is None or size < length or found.llf > best.llf:
+                best, change, length, share = found, step, size, 1.0
+                offsets = _OFFSET / np.sqrt(found.variance.diagonal())
+        assert best is not None
+        point, is_blocked = _advance(problem, best.point, share * change)
+        in_drift = change * problem.in_drift
+        is_settled = in_drift @ best.variance @ in_drift < len(free)
+        blocked = (blocked + is_settled) * is_blocked
+        if blocked == _PATIENCE:
+            return best, False
+        if share < 1e-3:
+            break
+    assert best is not None
+    moves = np.abs(change) * np.sqrt(best.variance.diagonal())
+    raise unidentified(
+        np.array(problem.free_names)[moves >= moves.max() / 3].tolist(),
+        f"the search for a root of {problem.model.name}'s estimating equations did "
+        "not settle (look for outliers, or try start_params)",
+    )
+
+
+def _free_levels(problem: Problem) -> list[int]:
+    model = problem.model
+    return [k for k in problem.free if model.point_names[k] in model.level_names]
+
+
+def _first_offsets(problem: Problem, point: FloatArray) -> FloatArray:
+    values = np.abs(point[list(problem.free)])
+    return 1e-6 * np.where(values > 0, values, 1)
+
+
+def _advance(
+    problem: Problem, point: FloatArray, change: FloatArray
+) -> tuple[FloatArray, bool]:
+    """The next point, and whether the noise's step was cut to keep it a covariance.
+
+    That matrix moves along a line, since ``V`` is all but linear in it.
+    """
+    model: Any = problem.model
+    moved, count, width = point.copy(), len(model.param_names), len(model.states)
+    moved[list(problem.free)] += change
+    on = point[count : count + width] > 0
+    levels = np.where(on, point[count : count + width], 1)
+    growth = (moved - point)[count : count + width] / levels
+    upper = np.triu_indices(width, 1)
+    before, slope = np.zeros((2, width, width))
+    before[upper], slope[upper] = (
+        point[count + width :],
+        (moved - point)[count + width :],
+    )
+    before, slope = before + before.T + np.eye(width), slope + slope.T
+    if set(problem.free_names) & set(model.volatility_names):
+        # In logs, a level trades linearly against an exponent.
+        levels = levels * np.exp(growth)
+    else:
+        slope += before * (growth + growth[:, None])
+    lowest = np.linalg.eigvals(np.linalg.solve(before, slope)).real.min()
+    after = before + slope * (1 if lowest > -1 else -0.9 / lowest)
+    sizes = np.sqrt(after.diagonal())
+    noise = np.append(on * levels * sizes, (after / sizes / sizes[:, None])[upper])
+    in_tail = [k for k in problem.free if k >= count]
+    moved[in_tail] = noise[np.array(in_tail, dtype=int) - count]
+    return moved, bool(lowest <= -1)
+
+
+def _whitened(
+    problem: Problem, point: FloatArray, rows: Any, others: FloatArray
+) -> tuple[FloatArray, FloatArray, float, FloatArray]:
+    """The residuals over their deviations, and ``L^-1 r`` where ``V = L L'``.
+
+    Then the sum of ``log det L``, and towards each of ``others`` the slopes ``L^-1 dm``
+    and ``L^-1 dV L^-T``, laid out as `StepMoments.change` has them.
+    """
+    start, end, times, steps = problem.states
+    when = None if times is None else times[:, rows]
+    law = StepMoments(problem.model, point, start[rows], steps_at(steps, rows), when)
+    if not np.isfinite(law.covariance).all():
+        raise np.linalg.LinAlgError
+    white = np.linalg.inv(np.linalg.cholesky(law.covariance)).transpose(1, 2, 0).copy()
+    resid = (end[rows] - law.mean).T
+    slopes = np.empty((len(others), 1 + len(resid), *resid.shape))
+    for slope, other in zip(slopes, others, strict=True):
+        change = law.change(other) / (other - point).sum()
+        slope[:] = np.einsum("ijn,kjn->kin", white, change)
+        slope[1:] = np.einsum("ikn,kjn->ijn", white, slope[1:])
+    deviations = np.sqrt(law.covariance.diagonal(0, 1, 2).T)
+    z = np.einsum("ijn,jn->in", white, resid)
+    return resid / deviations, z, -np.log(white.diagonal()).sum(), slopes
+
+
+def _linearize(problem: Problem, point: FloatArray, offsets: FloatArray) -> Pass:
+    """One pass over the data. `LinAlgError` says that the model gives no moments."""
+    start, count = problem.states.start, len(offsets)
+    (size, width), free = start.shape, list(problem.free)
+    points = point + np.zeros((count, 1))
+    points[range(count), free] += np.maximum(offsets, 1e-8 * np.abs(point[free]))
+    in_drift, is_likelihood = (
+        np.array(problem.in_drift),
+        problem.weights == "likelihood",
+    )
+    by_mean = in_drift | is_likelihood
+    by_noise = np.array(problem.in_noise) | is_likelihood
+    # Fitting the drift uses up some of the residuals' variance.
+    left = 1 if is_likelihood else 1 - in_drift.sum() / start.size
+    scores, std_resid = np.empty((count, size)), np.empty((width, size))
+    design = np.empty((in_drift.sum(), width, size))
+    llf, (of_mean, of_noise) = 0.0, np.zeros((2, count, count))
+    own, shared = count, np.empty((0, 1 + width, width, 1))
+    if width >= _MANY_STATES and not is_likelihood:
+        # The noise has too many entries for each row to have its own weights.
+        own = sum(k < len(problem.model.param_names) for k in free)
+        some = np.linspace(0, size - 1, min(size, _SOME_ROWS)).astype(int)
+        if own < count:
+            shared = _whitened(problem, point, some, points[own:])[-1]
+            shared = shared.mean(axis=-1, keepdims=True)
+    for rows in blocks(size, 8 * rows_at_once(width)):
+        std_resid[:, rows], z, volume, slopes = _whitened(
+            problem, point, rows, points[:own]
+        )
+        llf -= volume + np.sum(z**2) / 2
+        slopes = np.concatenate([slopes, np.repeat(shared, z.shape[1], axis=-1)])
+        d_mean, d_noise = slopes[:, 0], slopes[:, 1:]
+        products = z * z[:, None] - left * np.eye(width)[..., None]
+        scores[:, rows] = by_mean[:, None] * np.einsum("pin,in->pn", d_mean, z)
+        scores[:, rows] += (
+            by_noise[:, None] * np.einsum("pijn,ijn->pn", d_noise, products) / 2
+        )
+        design[..., rows] = d_mean[in_drift]
+        d_mean, d_noise = d_mean.reshape(count, -1), d_noise.reshape(count, -1)
+        of_mean += d_mean @ d_mean.T
+        of_noise += d_noise @ d_noise.T / 2
+    of_mean, of_noise = by_mean[:, None] * of_mean, by_noise[:, None] * of_noise
+    variance = of_mean * by_mean + of_noise * by_noise
+    if not np.isfinite(llf + variance.sum() + scores.sum()):
+        raise np.linalg.LinAlgError
+    return Pass(point, llf, -of_mean - of_noise, variance, scores, design, std_resid)
+
+
+def _no_moments(problem: Problem) -> EstimationError:
+    return EstimationError(
+        f"{problem.model.name} gives some step no mean and covariance at the starting "
+        "values: it is undefined or explodes there, or leaves a state with no noise. "
+        "Check its functions over the data's range, or pass start_params."
+    )
+
+
+def _singular(model: Any) -> EstimationError:
+    return EstimationError(
+        f"The noises of {list(model.states)} come out perfectly correlated, so their "
+        "covariance has no estimate. Leave out a state that the others determine, or "
+        "give a volatility matrix in which one noise drives several states."
+    )

@@ -1,0 +1,214 @@
+"""Starting values from the data alone: least squares on Euler's steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import chain, product
+
+import numpy as np
+
+from eigenmef._types import FloatArray, Floats
+from eigenmef.estimation.eigen.failures import noiseless
+from eigenmef.estimation.eigen.start import Points, fit_curve, plain_guesses
+from eigenmef.estimation.problem import Problem
+from eigenmef.exceptions import ModelError
+from eigenmef.laws.closure import dynamics_of
+
+_MOST_VALUES = 2**15
+#: ``-E log |Z|`` for a standard normal ``Z``.
+_LOG_BIAS = 0.635
+
+
+def starting_point(problem: Problem, given: Mapping[str, float]) -> FloatArray:
+    """A point near the root. A noise that the volatility switches off has level 0."""
+    model, steps = problem.model, _EulerSteps(problem)
+    values, count = {**given, **problem.known}, len(model.param_names)
+    width = len(steps.x)
+    point = np.array([values.get(name, 1.0) for name in model.point_names])
+    point[count + width :] = [
+        problem.known.get(name, 0.0) for name in model.point_names[count + width :]
+    ]
+    unknown = [k for k, name in enumerate(model.param_names) if name not in values]
+    in_drift = [k for k in unknown if k < len(model.drift_names)]
+    point = steps.fit_drift(point, in_drift)
+    shocks = (steps.rates - steps.checked("drift", steps.drift(point))) * steps.root
+    levels = [k for k in problem.free if count <= k < count + width]
+    if in_noise := [k for k in unknown if k not in in_drift]:
+        point[in_noise] = steps.fit_noise(point, in_noise, shocks, bool(levels))
+    sigma = steps.checked("volatility", steps.volatility(point))
+    if sigma.ndim == 2:
+        shocks = np.where(sigma == 0, 0, shocks / sigma)
+    else:
+        shocks = np.einsum(
+            "nij,jn->in", np.linalg.pinv(sigma.transpose(2, 0, 1)), shocks
+        )
+    sizes = np.sqrt(np.mean(shocks**2, axis=1))
+    if levels and not sizes.any():
+        raise noiseless()
+    point[levels] = sizes[np.array(levels, dtype=int) - count]
+    return point
+
+
+def plainest(
+    problem: Problem, point: FloatArray, given: Mapping[str, float]
+) -> FloatArray:
+    """Of the points with this law: phases nearest zero, and amplitudes positive.
+
+    What the user gave a starting value stays on its branch.
+    """
+    if not problem.model.uses_time:
+        return point
+    steps, axes, names = (
+        _EulerSteps(problem),
+        np.eye(len(point)),
+        problem.model.param_names,
+    )
+    movable = [k for k in problem.free if k < len(names) and names[k] not in given]
+    fields = [(field, field(point)) for field in (steps.drift, steps.volatility)]
+
+    def is_same(other: FloatArray) -> bool:
+        gaps = (
+            np.abs(f(other) - v).max() / np.abs(v).max(initial=1e-300)
+            for f, v in fields
+        )
+        return all(gap < 1e-10 for gap in gaps)
+
+    for k, period in product(movable, (1.0, 2 * math.pi)):
+        if is_same(point + period * axes[k]) and not is_same(point + 0.1 * axes[k]):
+            for j in movable:
+                other = point - 2 * point[j] * axes[j] + period / 2 * axes[k]
+                point = other if j != k and point[j] < 0 and is_same(other) else point
+            if turns := round(point[k] / period):
+                point = point - period * turns * axes[k]
+    return point
+
+
+class _EulerSteps:
+    """Some transitions, spread over the sample, with a row for each state."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, (start, end, times, steps) = problem, problem.states
+        rows = np.arange(len(start))
+        if start.size > _MOST_VALUES:
+            # A stride could fall in step with a season.
+            size = _MOST_VALUES // start.shape[1]
+            rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        self._rows, self.x = rows, np.ascontiguousarray(start[rows].T)
+        self.t = np.zeros(len(rows)) if times is None else times[:, rows].mean(axis=0)
+        self.root = np.sqrt(np.broadcast_to(steps, len(start))[rows])
+        self.rates = (end[rows].T - self.x) / self.root**2
+
+    def drift(self, point: FloatArray, t: Floats = None) -> FloatArray:
+        field = dynamics_of(self._problem.model, point).drift
+        return field(self.x, self.t if t is None else t)
+
+    def volatility(self, point: FloatArray) -> FloatArray:
+        field = dynamics_of(self._problem.model, point).volatility
+        return np.ones_like(self.x) if field is None else field(self.x, self.t)
+
+    def checked(self, role: str, values: FloatArray) -> FloatArray:
+        is_finite = np.isfinite(values).reshape(-1, len(self.t)).all(axis=0)
+        if is_finite.all():
+            return values
+        sample, row = self._problem.sample, is_finite.argmin()
+        raise ModelError(
+            f"The {role} must be finite, but is not at x = "
+            f"{', '.join(f'{value:g}' for value in self.x[:, row])} "
+            f"({sample.label(sample.positions[self._rows[row]])}). Correct the "
+            "function, or pass start_params at which it is."
+        )
+
+    def fit_drift(self, point: FloatArray, unknown: list[int]) -> FloatArray:
+        moves = self.rates * self.root
+        sizes = np.linalg.norm(moves, axis=1, keepdims=True)
+        weights = self.root / np.where(sizes > 0, sizes, np.inf)
+        data = Points(self.x.ravel(), self.rates.ravel(), weights.ravel())
+
+        def fitted(first: FloatArray, free: list[int], guesses: Floats) -> FloatArray:
+            found = first.copy()
+            found[free] = fit_curve(
+                lambda _, trial: self.drift(trial).ravel(), first, free, data, guesses
+            )
+            return found
+
+        def misfit(trial: FloatArray) -> float:
+            squares = np.sum((weights * (self.drift(trial) - self.rates)) ** 2)
+            return np.nan_to_num(squares, nan=np.inf)
+
+        found = []
+        for k, value in self._frequencies(
+            point, unknown * self._problem.model.uses_time
+        ):
+            held, others = point.copy(), [j for j in unknown if j != k]
+            held[k] = value
+            found.append(fitted(held, others, self._guesses(len(others))))
+        if not found:
+            return fitted(point, unknown, self._guesses(len(unknown)))
+        best = min(found, key=misfit)
+        return fitted(best, unknown, [best[unknown]])
+
+    def _guesses(self, count: int) -> Iterator[FloatArray]:
+        """`plain_guesses` with the level of each state, each guess once."""
+        seen = set()
+        each = zip(*(plain_guesses(count, x) for x in self.x), strict=True)
+        for guess in chain.from_iterable(each):
+            if guess.tobytes() not in seen:
+                seen.add(guess.tobytes())
+                yield guess
+
+    def _frequencies(
+        self, point: FloatArray, unknown: list[int]
+    ) -> Iterator[tuple[int, float]]:
+        """The periodogram's peak as a rate or a period, for each entry that may be one.
+
+        Only such an entry's effect grows with time, while the drift does not.
+        """
+        for k in unknown:
+            moved, t = (
+                point + 1e-7 * np.eye(len(point))[k],
+                np.linspace(1, 9, len(self.t)),
+            )
+            early, late = (self.drift(point, scale * t) for scale in (1, 1e3))
+            effects = self.drift(moved, t) - early, self.drift(moved, 1e3 * t) - late
+            sizes = [np.abs(each).max() for each in (*effects, early, late)]
+            if sizes[1] > 100 * sizes[0] and sizes[3] < 2 * sizes[2]:
+                cycles = self._peak()
+                yield from product([k], (2 * math.pi * cycles, cycles, 1 / cycles))
+
+    def _peak(self) -> float:
+        """The frequency at which the moves most depart from a line in the states."""
+        design = np.vstack([self.x, np.ones_like(self.t)]).T
+        rest = self.rates - (design @ np.linalg.lstsq(design, self.rates.T)[0]).T
+        even, step = np.linspace(self.t[0], self.t[-1], len(self.t), retstep=True)
+        rest = np.array([np.interp(even, self.t, row / row.std()) for row in rest])
+        power = np.sum(np.abs(np.fft.rfft(rest, 8 * len(even))) ** 2, axis=0)
+        return (1 + power[1:].argmax()) / (8 * len(even) * step)
+
+    def fit_noise(
+        self, point: FloatArray, unknown: list[int], shocks: FloatArray, centred: bool
+    ) -> FloatArray:
+        """Regress ``log |shock|`` on ``log sigma``, up to a level if that is free."""
+        count = len(self._problem.model.param_names)
+
+        def logs(trial: FloatArray) -> FloatArray:
+            squares = self.volatility(trial) ** 2
+            return np.log(squares.sum(axis=1) if squares.ndim == 3 else squares) / 2
+
+        used = (shocks != 0) & (logs(point) != -np.inf)
+
+        def shape(values: FloatArray) -> FloatArray:
+            values = np.where(used, values, 0)
+            means = values.sum(axis=1) / used.sum(axis=1).clip(1)
+            return (values - centred * means[:, None]).ravel()
+
+        levels = point[count : count + len(shocks), None]
+        target = shape(np.log(np.abs(shocks) / levels) + _LOG_BIAS)
+        data = Points(self.x.ravel(), target, used.ravel().astype(float))
+        return fit_curve(
+            lambda _, trial: shape(logs(trial)),
+            point,
+            unknown,
+            data,
+            self._guesses(len(unknown)),
+        )

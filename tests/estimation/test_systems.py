@@ -1,0 +1,337 @@
+"""Typed systems, and models with t."""
+
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm, solve_continuous_lyapunov
+from scipy.stats import norm
+
+from eigenmef import EigenMEF, MaximumLikelihood
+from eigenmef.exceptions import EstimationError, ModelError
+from eigenmef.laws import predictive
+from eigenmef.laws.closure import StepMoments
+from eigenmef.laws.splitting import simulated_law
+from eigenmef.models import CIR, CKLS, Diffusion, DoubleWell, Model, Vasicek
+from eigenmef.models.system import System
+
+XY = ["x", "y"]
+VAN_DER_POL = System(lambda x, y, a: (y, a * (1 - x**2) * y - x), states=XY)
+LINEAR = System(lambda x, y, a, b, c, d: (a * x + b * y, c * x + d * y), states=XY)
+SEASON = {"kappa": 80.0, "mu": 10.0, "amplitude": 8.0, "phase": -1.9}
+
+
+def van_der_pol(x, y, a):
+    return y, a * (1 - x**2) * y - x
+
+
+def seasonal(x, t, kappa, mu, amplitude, phase):
+    return kappa * (mu + amplitude * np.sin(2 * np.pi * t + phase) - x)
+
+
+def periodic_mean(t, kappa, mu, amplitude, phase):
+    angle = 2 * np.pi * t + phase - math.atan2(2 * np.pi, kappa)
+    return mu + amplitude * kappa / math.hypot(kappa, 2 * np.pi) * np.sin(angle)
+
+
+def years(dates):
+    return (
+        dates.year + (dates.day_of_year - 1) / (365 + dates.is_leap_year)
+    ).to_numpy()
+
+
+def temperatures(dates, dt, seed=0):
+    """The periodic mean, plus an exact Ornstein-Uhlenbeck path."""
+    rest = Vasicek().simulate([80, 0, 40], x0=0, nobs=len(dates) - 1, dt=dt, rng=seed)
+    return pd.Series(periodic_mean(years(dates), **SEASON) + rest.to_numpy(), dates)
+
+
+def assert_near(fit, truth, errors=3.5):
+    gaps = ((fit.params - pd.Series(truth)) / fit.bse)[list(truth)]
+    assert (gaps.abs() < errors).all(), gaps
+
+
+@pytest.fixture(scope="module")
+def cycle():
+    params = {"a": 1, "eps_x": 0.2, "eps_y": 0.3, "corr_x_y": 0.5}
+    return params, VAN_DER_POL.simulate(params, x0=[2, 0], nobs=300, dt=0.5, rng=0)
+
+
+@pytest.fixture(scope="module")
+def daily():
+    data = temperatures(pd.date_range("2001-03-17", periods=3650), 1 / 365)
+    return data, EigenMEF(Diffusion(seasonal)).fit(data)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.floats(0.2, 3), st.floats(-3, 3), st.floats(0.05, 2), st.integers(-6, 2))
+def test_linear_moments_equal_the_matrix_exponential(rate, turn, step, power):
+    matrix = np.array([[-rate, turn], [-turn / 2, -1.0]])
+    point = np.array([*matrix.ravel(), 10.0**power, 3 * 10.0**power, -0.6])
+    start = np.array([[1.0, -2.0], [0.0, 0.0]])
+    law, flow = StepMoments(LINEAR, point, start, step), expm(matrix * step)
+    limit = solve_continuous_lyapunov(matrix, -LINEAR.noise_covariance(point))
+    exact = limit - flow @ limit @ flow.T
+    sd = np.sqrt(exact.diagonal())
+    assert np.abs((law.mean - start @ flow.T) / sd).max() < 2e-3
+    assert np.abs((law.covariance - exact) / np.outer(sd, sd)).max() < 2e-3
+
+
+def test_moments_equal_cirs_even_beside_zero():
+    start, (kappa, mu, eps), step = np.array([1e-5, 0.02, 0.2]), (1, 0.05, 0.3), 0.5
+    law = StepMoments(CIR(), np.array([1.1, mu, eps]), start, step)
+    mean, variance = law(np.array([kappa, mu, eps]))
+    decay = math.exp(-kappa * step)
+    exact = eps**2 / kappa * (1 - decay) * (start * decay + mu * (1 - decay) / 2)
+    np.testing.assert_allclose(mean, mu + (start - mu) * decay, rtol=1e-3)
+    np.testing.assert_allclose(variance, exact, rtol=2e-3)
+
+
+def test_a_small_noise_follows_the_differential_equation():
+    path = VAN_DER_POL.simulate([2, 1e-4], x0=[2, 0], nobs=8, dt=0.5, rng=0)
+    exact = solve_ivp(
+        lambda _, z: (z[1], 2 * (1 - z[0] ** 2) * z[1] - z[0]),
+        (0, 6),
+        [2, 0],
+        "DOP853",
+        path.index,
+        rtol=1e-11,
+        atol=1e-11,
+    )
+    np.testing.assert_allclose(path, exact.y.T, atol=2e-3)
+    fit = EigenMEF(VAN_DER_POL).fit(path, 1e-4)
+    assert list(fit.params.index) == ["a"] and fit.bse["a"] < 1e-3
+    assert_near(fit, {"a": 2})
+    sandwich = 1e-8 * fit.A / fit.K**2
+    np.testing.assert_allclose(sandwich, fit.cov_params(), rtol=1e-6)
+
+
+def test_proportional_noises_are_lognormal():
+    growth = System(lambda x, y, r: (r * x, -y), lambda x, y: (x, y), states=XY)
+    params = {"r": 0.3, "eps_x": 0.4, "eps_y": 0.2, "corr_x_y": -0.5}
+    paths = growth.simulate(params, x0=[1, 1], nobs=1, dt=1, paths=40_000, rng=0)
+    logs = np.log([paths["x"].iloc[1], paths["y"].iloc[1]])
+    np.testing.assert_allclose(logs.mean(axis=1), [0.22, -1.02], atol=0.006)
+    np.testing.assert_allclose(np.cov(logs), [[0.16, -0.04], [-0.04, 0.04]], rtol=0.04)
+
+
+def test_simulated_forecasts_equal_cirs_where_zero_is_reached():
+    point, steps, shares = np.array([0.2, 0.041, 0.2]), np.full(24, 1 / 12), [0.1, 0.9]
+    mean, _, found = simulated_law(
+        CIR(), point, np.array([0.04]), None, steps, shares, 4096
+    )
+    exact = predictive(CIR(), point, 0.04, steps.cumsum(), shares)
+    np.testing.assert_allclose(mean[:, 0], exact[0], rtol=0.005)
+    np.testing.assert_allclose(found[..., 0], exact[1], atol=0.001)
+
+
+def test_an_epidemic_that_dies_out_keeps_its_mean():
+    dying = System(lambda x, y, g: (0, -g * y), lambda x, y: (1, y**0.5), states=XY)
+    paths = dying.simulate([1, 0.5], x0=[0, 0.2], nobs=4, dt=0.5, paths=20_000, rng=0)
+    assert paths["y"].min(axis=None) >= 0
+    assert paths["y"].iloc[-1].mean() == pytest.approx(0.2 * math.exp(-2), rel=0.06)
+
+
+@pytest.mark.parametrize("estimator", [EigenMEF, MaximumLikelihood])
+def test_van_der_pol_at_steps_too_long_for_euler(cycle, estimator):
+    params, path = cycle
+    fit = estimator(VAN_DER_POL).fit(path)
+    assert_near(fit, params)
+    x, y = path.to_numpy()[:-1].T
+    design = (1 - x**2) * y
+    assert design @ (np.diff(path["y"]) / 0.5 + x) / (design @ design) < 0.7
+    assert fit.standardized_resid.std().between(0.9, 1.1).all()
+
+
+def test_the_likelihoods_root_is_its_maximum(cycle):
+    fit = MaximumLikelihood(VAN_DER_POL).fit(cycle[1])
+    for name in fit.params.index:
+        for side in (-0.2, 0.2):
+            moved = dict(fit.params) | {name: fit.params[name] + side * fit.bse[name]}
+            assert (
+                MaximumLikelihood(VAN_DER_POL).fit(cycle[1], fixed=moved).llf < fit.llf
+            )
+
+
+def test_units_column_order_and_scalar_functions_change_nothing(cycle):
+    def drift(big, small, a):
+        x, y = big / 1e6, small * 1e4
+        return [1e6 * y, (a * (1 - math.pow(x, 2)) * y - x) / 1e4]
+
+    path = cycle[1][:25]
+    data = pd.DataFrame({"small": path["y"] / 1e4, "big": path["x"] * 1e6})
+    model = pickle.loads(pickle.dumps(System(drift, states=["big", "small"])))
+    fit, plain = EigenMEF(model).fit(data), EigenMEF(VAN_DER_POL).fit(path)
+    np.testing.assert_allclose(fit.params / [1, 1e6, 1e-4, 1], plain.params, rtol=1e-3)
+    np.testing.assert_allclose(fit.bse / [1, 1e6, 1e-4, 1], plain.bse, rtol=1e-2)
+
+
+def test_a_state_without_noise():
+    forced = System(van_der_pol, lambda x, y: np.array([0, 1]), states=XY)
+    path = forced.simulate([1, 0.5], x0=[2, 0], nobs=200, dt=0.4, rng=4)
+    for model in forced, VAN_DER_POL:
+        fit = EigenMEF(model).fit(path)
+        assert fit.at_bound == ("eps_x", "corr_x_y") and fit.params["eps_x"] == 0
+        assert_near(fit, {"a": 1, "eps_y": 0.5})
+    assert "eps_x is at its bound" in str(fit.summary())
+    stored = EigenMEF(VAN_DER_POL).fit(path, fixed=fit.params)
+    assert stored.llf == pytest.approx(fit.llf)
+    assert np.isfinite(fit.forecast(2)).all(axis=None)
+
+
+def test_a_volatility_matrix_and_its_parameters():
+    model = System(
+        lambda x, y, k: (k * (5 - x), k * (5 - y)),
+        lambda x, y, g: [[x**g, 0], [-(x**g), 1]],
+        states=XY,
+    )
+    params = {"k": 2, "g": 0.8, "eps_x": 0.4, "eps_y": 0.3}
+    path = model.simulate(params, x0=[5, 5], nobs=600, dt=0.1, rng=0)
+    fit = EigenMEF(model).fit(path, fixed={"corr_x_y": 0})
+    assert_near(fit, params)
+    first = fit.params["eps_x"] * 4 ** fit.params["g"]
+    second = math.hypot(first, fit.params["eps_y"])
+    np.testing.assert_allclose(fit.volatility([4, 1]), [first, second])
+
+
+def test_ten_states():
+    def ring(a, b, c, d, e, f, g, h, i, j, rate, pull):
+        x = a, b, c, d, e, f, g, h, i, j
+        return [pull * x[k - 1] - rate * x[k] * (1 + x[k] * x[k]) for k in range(10)]
+
+    model = System(ring, states=list("abcdefghij"))
+    path = model.simulate([1, 0.5, 0.3], x0=np.zeros(10), nobs=300, dt=0.1, rng=0)
+    fit = EigenMEF(model).fit(path)
+    assert_near(fit, {"rate": 1, "pull": 0.5, "eps_a": 0.3, "corr_i_j": 0})
+    assert fit.bse["corr_a_b"] == pytest.approx(300**-0.5, rel=0.25)
+
+
+def test_one_state_equals_diffusion():
+    def drift(x, a, b):
+        return a * x - b * x**3
+
+    path = DoubleWell().simulate([1, 1, 0.7], x0=1, nobs=2000, dt=0.05, rng=0)
+    plain = EigenMEF(Diffusion(drift)).fit(path)
+    timed = Diffusion(lambda x, t, a, b: drift(x, a, b))
+    for model in System(drift, states=["x"]), timed:
+        fit = EigenMEF(model).fit(path.to_frame("x"))
+        assert ((fit.params - plain.params).abs() < plain.bse / 10).all()
+        np.testing.assert_allclose(fit.bse, plain.bse, rtol=0.03)
+
+
+def test_an_idle_t_changes_no_estimate_of_the_volatility():
+    path = CKLS().simulate([2, 50, 0.8, 0.3], x0=50, nobs=1000, dt=1 / 52, rng=0)
+    model = Diffusion(
+        lambda x, kappa, mu: kappa * (mu - x), lambda x, t, gamma: x**gamma
+    )
+    fit, plain = EigenMEF(model).fit(path), EigenMEF(CKLS()).fit(path)
+    assert ((fit.params - plain.params).abs() < plain.bse / 10).all()
+
+
+def test_a_season_is_recovered_and_forecast(daily):
+    data, fit = daily
+    assert_near(fit, SEASON | {"eps": 40})
+    known = Diffusion(lambda x, t, kappa: seasonal(x, t, kappa, 10, 8, -1.9))
+    assert_near(MaximumLikelihood(known).fit(data), {"kappa": 80})
+
+    forecast = fit.forecast(100, parameter_uncertainty=False)
+    *theta, eps = fit.params
+    decay = np.exp(-theta[0] * fit.dt * np.arange(1, 101))
+    gap = data.iloc[-1] - periodic_mean(years(data.index[-1:]), *theta)
+    mean = periodic_mean(years(forecast.index), *theta) + gap * decay
+    sd = eps * np.sqrt((1 - decay**2) / (2 * theta[0]))
+    assert np.abs((forecast["mean"] - mean) / sd).max() < 0.01
+    assert np.abs((forecast["upper"] - mean) / sd - norm.ppf(0.975)).max() < 0.03
+    widths = [f["upper"] - f["lower"] for f in (fit.forecast(20), forecast[:20])]
+    assert (widths[0] / widths[1]).between(1, 1.02).all()
+
+
+def test_the_season_keeps_its_phase_over_decades_of_trading_days(daily):
+    data = temperatures(pd.bdate_range("1975-06-02", "2020"), 1 / 252)
+    assert_near(EigenMEF(Diffusion(seasonal)).fit(data), {"phase": -1.9})
+    later = daily[1].apply(
+        temperatures(pd.date_range("2031-08-09", periods=400), 1 / 365)
+    )
+    assert later.standardized_resid.std() == pytest.approx(1, abs=0.1)
+    forecast = later.forecast(30, parameter_uncertainty=False)["mean"][-1:]
+    assert abs(forecast - periodic_mean(years(forecast.index), **SEASON)).item() < 1
+
+
+def test_undated_time_is_the_index_and_a_subclass_may_take_it():
+    class Noisy(Model):
+        def drift(self, x, kappa):
+            return -kappa * x
+
+        def volatility(self, x, t, swing):
+            return np.exp(swing * np.cos(2 * np.pi * t))
+
+    path = Noisy().simulate([5, 0.6, 1], x0=0, nobs=800, dt=0.02, rng=0, t0=0.5)
+    fit = EigenMEF(Noisy()).fit(path)
+    assert path.index[0] == 0.5 and list(fit.params.index) == ["kappa", "swing", "eps"]
+    assert_near(fit, {"kappa": 5, "swing": 0.6, "eps": 1})
+    assert_near(EigenMEF(Noisy()).fit(path.to_numpy(), dt=0.02), {"swing": -0.6})
+    assert fit.simulate(3, rng=0).index[0] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("drift", "truth"),
+    [
+        (
+            lambda x, t, k, m, a, w, p: k * (m + a * np.sin(w * (t - 2001) + p) - x),
+            {"w": 2 * np.pi, "a": 8},
+        ),
+        (
+            lambda x, t, k, m, a, p: k * (m + a * np.cos(2 * np.pi * (t - p)) - x),
+            {"p": 0.25 + 1.9 / (2 * np.pi) - 1, "a": 8},
+        ),
+    ],
+)
+def test_a_frequency_or_a_peak_needs_no_start(daily, drift, truth):
+    assert_near(EigenMEF(Diffusion(drift)).fit(daily[0][:730]), truth)
+
+
+def test_calls_that_cannot_serve_time_say_so(daily):
+    data, fit = daily
+    for call in (
+        lambda: Diffusion(seasonal).eigenvalues(SEASON, 1),
+        lambda: fit.first_passage(20, 1),
+        lambda: fit.drift(1.0),
+        lambda: fit.one_step(),
+        lambda: EigenMEF(Diffusion(seasonal)).fit(data, observed="noisy"),
+    ):
+        with pytest.raises(ModelError, match=r"\bt\b"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("drift", "volatility", "states", "message"),
+    [
+        (lambda x, y: (y, x), None, "xy", "list of different names"),
+        (lambda x, y: (y, x), None, ["x", "x"], "list of different names"),
+        (lambda x, y: (y, x), None, [f"x{k}" for k in range(21)], "limit is 20"),
+        (lambda x, a: (a, x), None, XY, "every state"),
+        (lambda x, y, eps_x: (y, x), None, XY, "eps_x is the noise level"),
+        (lambda x, y: y, None, XY, "each of the 2 states"),
+        (lambda x, y: (y, x), lambda x, y: (1, 1, 1), XY, "square matrix"),
+        (lambda x, y: (y, x), lambda x, y: ((1, 1), (1,)), XY, "different lengths"),
+        (lambda x, y: (x**3, y), None, XY, "explodes"),
+    ],
+)
+def test_a_system_that_is_miswritten_is_refused(drift, volatility, states, message):
+    with pytest.raises(ModelError, match=message):
+        System(drift, volatility, states=states).simulate([1], x0=[2, 0], nobs=3, dt=1)
+
+
+def test_what_the_data_cannot_tell_is_named(cycle):
+    twice = System(lambda x, y, a, b: van_der_pol(x, y, a * b), states=XY)
+    with pytest.raises(EstimationError, match="a, b are not identified"):
+        EigenMEF(twice).fit(cycle[1])
+    path = Vasicek().simulate([1, 0, 1], x0=0, nobs=200, dt=0.1, rng=0)
+    same = System(lambda x, y, k: (-k * x, -k * y), states=XY)
+    with pytest.raises(EstimationError, match="perfectly correlated"):
+        EigenMEF(same).fit(pd.DataFrame({"x": path, "y": 2 * path}))
