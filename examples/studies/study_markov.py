@@ -119,6 +119,7 @@ TUNED = {
     "CIR that reaches zero (0.5, 0.03, 0.2)": p(cir, kappa=0.5, mu=0.03, sigma=0.2),
     "CKLS, gamma = 1.5": series.ckls,
     "Geometric, volatility 20%": series.geometric,
+    "Geometric, 20% a step": lambda rng, n: np.exp(0.2 * brownian(rng, n)),
     "Double well": series.double_well,
     "OU, kappa dt = 0.5": ou(126),
     "OU with jumps of 6 deviations": p(jumping, kappa=5, share=0.02, mean=0, spread=6),
@@ -133,6 +134,10 @@ HELD_OUT = {
     "Cauchy walk": p(series.student, dof=1),
     "Geometric with crashes": lambda rng, n: np.exp(
         0.012 * series.with_jumps(rng, 0.01, -4, 3, n)
+    ),
+    "Geometric, 6% a step": lambda rng, n: np.exp(0.06 * brownian(rng, n)),
+    "A share that grows a thousandfold, in cents": lambda rng, n: np.round(
+        5 * np.exp(0.02 * brownian(rng, n) + np.linspace(0, 7, n + 1)), 2
     ),
     "Spikes that decay, kappa = 60": p(jumping, kappa=60, share=0.03, mean=8, spread=4),
     "Monthly CIR (0.3, 0.05, 0.1)": p(cir, kappa=0.3, mu=0.05, sigma=0.1, dt=1 / 12),
@@ -152,7 +157,6 @@ HELD_OUT = {
 }
 AT_THE_LIMITS = {
     "Double well from far off, noise 0.01": p(series.double_well, sigma=0.01, x0=3.0),
-    "Geometric, 20% a step": lambda rng, n: np.exp(0.2 * brownian(rng, n)),
     "Jumps alone, one day in twenty": p(series.pure_jumps, share=0.05),
 }
 NOT_MARKOV = {

@@ -18,6 +18,7 @@ from statsmodels.tsa.vector_ar.var_model import VAR
 
 from eigenmef import MarkovTest, by_column, rolling
 from eigenmef.exceptions import DataError, ModelError
+from eigenmef.hypothesis.markov import moves as moves_module
 from eigenmef.hypothesis.markov import statistics
 from eigenmef.hypothesis.markov.spline import Spline, quantile_knots
 from eigenmef.sample import as_sample
@@ -138,6 +139,25 @@ def test_unit_sign_origin_step_and_seed_do_not_matter(name, factor, shift, seed)
     assert np.array_equal(path, before)
 
 
+def test_a_geometric_walk_is_tested_in_logs():
+    path = draw("Geometric, 20% a step")
+    results, logs = MarkovTest(path).run(), MarkovTest(np.log(path)).run()
+    assert "reads logarithms" in words(results) and "logarithms" not in words(logs)
+    found, expected = (each.components["correlation"] for each in (results, logs))
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_pieces_find_what_the_whole_series_does(monkeypatch):
+    path = draw("OU, noise of a third of a move", 40_000)
+    whole = MarkovTest(path).run().components["correlation"]
+    monkeypatch.setattr(moves_module, "PIECE", 10_000)
+    # A piece that stands still is passed over.
+    pegged = as_sample(np.append(path, np.full(10_000, path[-1])), repeats="keep")
+    for data in (path, pegged):
+        found = MarkovTest(data).run().components["correlation"]
+        np.testing.assert_allclose(found, whole, atol=0.002)
+
+
 def test_no_move_crosses_a_hole():
     # Each session opens by undoing the last move of the one before.
     moves = np.random.default_rng(0).standard_normal((600, 4))
@@ -199,14 +219,14 @@ def test_the_verdict_names_the_fault_and_its_cure(name, clearest, said, unsaid):
 
 
 @pytest.mark.parametrize(
-    ("weight", "amount"), [(0.1, "less than"), (0.27, "about what"), (0.9, "more than")]
+    ("weight", "amount"),
+    [(0.1, "does not explain"), (0.27, "can explain"), (0.9, "explains only a part")],
 )
 def test_the_words_and_the_advice_on_averaging_follow_the_correlation(weight, amount):
     shocks = np.random.default_rng(0).standard_normal(5000)
     said = words(MarkovTest(walk(shocks[1:] + weight * shocks[:-1])).run())
-    assert f"is {amount} averaging" in said and "moves themselves" not in said
-    assert ('observed="averages"' in said) == (amount != "less than")
-    assert ("not the whole cause" in said) == (amount == "more than")
+    assert amount in said and "moves themselves" not in said
+    assert ('observed="averages"' in said) == (weight > 0.1)
 
 
 def test_a_season_is_pointed_to_a_drift_in_time():
@@ -219,7 +239,7 @@ def test_the_verdict_explains_a_correlation_that_a_fit_does_not_see():
     bill = macrodata.load_pandas().data["tbilrate"].to_numpy()
     said, moves = words(MarkovTest(bill).run()), np.diff(bill)
     plain = OLS(moves[1:], add_constant(np.c_[moves[:-1], bill[1:-1]])).fit().params[1]
-    assert "0.42 is more than averaging causes (0.25), but its error of 0.09" in said
+    assert "is 0.42, with an error of 0.09" in said and "can explain" in said
     assert "is of bounded scores" in said and f"weigh most, is {plain:.2f}," in said
 
 
@@ -273,7 +293,7 @@ def test_a_bad_seed_is_refused():
 def test_the_bill_has_clustered_volatility_and_is_not_averaged(tbill):
     results = MarkovTest(tbill).run()
     assert results.failures[0] == "earlier sizes"
-    assert "less than averaging" in words(results)
+    assert "Averaging does not explain" in words(results)
     assert MarkovTest(100 - tbill).run().statistic == pytest.approx(results.statistic)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
-from eigenmef.exceptions import DataError
+from eigenmef.nonparametric.volatility_patterns import FEWEST_DAYS
 from eigenmef.sample import Sample
 from eigenmef.sample.calendars import as_dates, day_numbers
 
@@ -16,7 +18,8 @@ FEWEST_TRANSITIONS = 50
 # Of the moves that are not zero, this share passes one tick when the deviation is one
 # tick. From there on, errors of rounding are as good as independent and uniform.
 _SHARE_PAST_A_TICK = 0.24
-_FEWEST_DAYS = 3
+# A longer series is fitted piece by piece, which keeps time and memory linear.
+PIECE = 2**16
 _FEWEST_IN_SLOT = 16
 
 
@@ -35,15 +38,11 @@ class Moves:
     groupings: dict[str, IntArray]
     stride: int
     is_coarse: bool
+    in_logs: bool
 
     @classmethod
     def of(cls, sample: Sample) -> Moves:
-        low, high = sample.start.min(), sample.start.max()
-        if low == high:
-            raise no_noise_error()
         stride, first, is_coarse = _thinned(sample)
-        if np.ptp(sample.start[first]) == 0:
-            raise no_noise_error()
         joined = np.diff(sample.positions[first]) == stride
         last, steps = first + (stride - 1), sample.steps
         groupings = _calendar(sample, first)
@@ -55,25 +54,66 @@ class Moves:
             # Steps within a factor of about 1.4 of each other make a group.
             bins = np.rint(2 * np.log2(steps)).astype(np.intp)
             groupings["length of step"] = bins - bins.min()
-        ticks = sample.local_tick
-        centre, unit = low / 2 + high / 2, high - low
+        start, end = sample.start[first], sample.end[last]
+        ticks = sample.local_tick[first] if sample.local_tick.any() else 0.0
+        if (pole := _pole(start, end)) is not None:
+            ticks = ticks / np.abs(start - pole) if np.ndim(ticks) else 0.0
+            start, end = np.log(np.abs(start - pole)), np.log(np.abs(end - pole))
+        low, high = start.min(), start.max()
+        centre, unit = low / 2 + high / 2, high - low or 1.0
+        for levels in (start, end):
+            levels -= centre
+            levels /= unit
         return cls(
-            (sample.start[first] - centre) / unit,
-            (sample.end[last] - centre) / unit,
+            start,
+            end,
             np.sqrt(steps),
-            ticks[first] / unit if ticks.any() else 0.0,
+            ticks / unit,
             joined,
             groupings,
             stride,
             is_coarse,
+            pole is not None,
         )
 
+    def pieces(self) -> Iterator[Moves]:
+        """Equal stretches of at most `PIECE` moves."""
+        count = len(self.start)
+        for rows in blocks(count, math.ceil(count / math.ceil(count / PIECE))):
+            yield replace(
+                self,
+                start=self.start[rows],
+                end=self.end[rows],
+                root_steps=_part(self.root_steps, rows),
+                ticks=_part(self.ticks, rows),
+                joined=self.joined[rows.start : rows.stop - 1],
+                groupings={name: each[rows] for name, each in self.groupings.items()},
+            )
 
-def no_noise_error() -> DataError:
-    return DataError(
-        "data has no noise: its level alone gives every move, so there is nothing for "
-        "the past to predict. Pass a series that moves at random."
-    )
+
+def _part(values: Floats, rows: slice) -> Floats:
+    return values[rows] if np.ndim(values) else values
+
+
+def _pole(start: FloatArray, end: FloatArray) -> float | None:
+    """A level just past the data, if logs of the distance from it even out the moves.
+
+    A spline cannot follow moves that span orders of magnitude, and a series is Markov
+    if and only if its logs are. Zero would not do, as the origin must not matter.
+    """
+    rows = slice(None, None, 1 + len(start) // PIECE)
+    low, high = min(start.min(), end.min()), max(start.max(), end.max())
+    start, moves = start[rows], end[rows] - start[rows]
+    # Moves in the rarer direction are noise, which a drift cannot pass for.
+    is_noise = moves < 0 if np.sign(moves).sum() > 0 else moves > 0
+    if len(levels := np.unique(start)) < FEWEST_TRANSITIONS or not is_noise.any():
+        return None
+    inward = len(levels) // 50
+    is_low = np.median(levels) < low / 2 + high / 2
+    pole = 2 * low - levels[inward] if is_low else 2 * high - levels[-1 - inward]
+    sizes = np.log(np.abs(moves[is_noise]))
+    relative = sizes - np.log(np.abs(start[is_noise] - pole))
+    return float(pole) if sizes.var() > relative.var() + 1 else None
 
 
 def _thinned(sample: Sample) -> tuple[int, IntArray, bool]:
@@ -115,7 +155,7 @@ def _calendar(sample: Sample, first: IntArray) -> dict[str, IntArray]:
     if (slots := sample.time_of_day) is None:
         return {}
     # In a day or two, the time of day cannot be told from a spell of volatility.
-    if np.count_nonzero(np.diff(slots) < 0) + 1 < _FEWEST_DAYS:
+    if np.count_nonzero(np.diff(slots) < 0) + 1 < FEWEST_DAYS:
         return {}
     width = math.ceil(_FEWEST_IN_SLOT * (slots.max() + 1) / len(first))
     return {"time of day": slots[first] // width}

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenmef._types import FloatArray
-from eigenmef.hypothesis.markov.moves import Moves, no_noise_error
+from eigenmef.hypothesis.markov.moves import Moves
 from eigenmef.hypothesis.markov.spline import SCALE_CAP, Spline, quantile_knots
 
 # Scores level off at this many mean absolute shocks: two normal deviations.
-_BEND = 2.5
+_SCORE_SCALE = 2.5
 # Shocks this small beside the mean move are arithmetic's noise.
 _NOISE_FLOOR = 1e-6
 _MOST_KNOTS = 512
+
+
+class NoNoiseError(Exception):
+    """The level alone gives every move."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ class Shocks:
         sizes = np.abs(changes)
         typical = sizes.mean()
         if not typical:
-            raise no_noise_error()
+            raise NoNoiseError
         # Rests would shrink the scale until the drift's own error passed for a shock.
         moved = sizes > _NOISE_FLOOR * typical
         shocks, scale = changes, level.scale(sizes, moved) + 1e-3 * typical
@@ -50,26 +54,27 @@ class Shocks:
             shocks = level.times(roots / spread).residuals(changes / spread) * spread
             scale = level.scale(np.abs(shocks), moved) + _NOISE_FLOOR * typical
             # The moves' own sizes were good weights, unless the drift outweighs noise.
-            if not (is_drifting := np.any(np.abs(changes - shocks) > _BEND * scale)):
+            if not (
+                is_drifting := np.any(np.abs(changes - shocks) > _SCORE_SCALE * scale)
+            ):
                 break
         if np.abs(shocks).mean() < _NOISE_FLOOR * typical:
-            raise no_noise_error()
+            raise NoNoiseError
         # The variance of all moves is that of the real ones times their share.
-        scale *= _BEND * np.sqrt(moved.mean())
+        scale *= _SCORE_SCALE * np.sqrt(moved.mean())
         loss = float(np.log(scale).sum()) if is_drifting else None
         shocks /= scale
         drift = changes / scale - shocks
-        del changes, sizes, spread
         scores = np.tanh(shocks)
         signed, size = _centred(scores, level, moves), _centred(scores**2, level, moves)
         return cls(drift, shocks, signed, size, ticks / scale, level, loss)
 
-    def responses(self, rows: slice, shift: int = 0) -> FloatArray:
-        """The signed score's slope and the size's curvature, per tick, on some rows."""
-        squares = np.tanh(self.standardized[shift:][rows]) ** 2
-        ticks = self.ticks[shift:][rows]
-        slope = ticks * (1 - squares)
-        return np.array([slope, 2 * ticks * slope * (1 - 3 * squares)])
+    @property
+    def responses(self) -> FloatArray:
+        """The signed score's slope and the size's curvature, per tick."""
+        squares = np.tanh(self.standardized) ** 2
+        slope = self.ticks * (1 - squares)
+        return np.array([slope, 2 * self.ticks * slope * (1 - 3 * squares)])
 
 
 def forward_and_backward(moves: Moves) -> tuple[Shocks, Shocks]:
@@ -78,6 +83,8 @@ def forward_and_backward(moves: Moves) -> tuple[Shocks, Shocks]:
     Where the drift outweighs the noise, its curvature between knots would pass for
     momentum. There the knots are doubled while Akaike's criterion improves.
     """
+    if not np.ptp(moves.start):
+        raise NoNoiseError
     count = len(moves.start)
     levels = np.append(moves.start, moves.end[np.append(~moves.joined, True)])
     knots = quantile_knots(levels, size := round(count**0.25))

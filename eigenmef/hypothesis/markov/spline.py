@@ -9,7 +9,6 @@ import numpy as np
 
 from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
 
-_PILOT_ROWS = 2**16
 _WIDE_GAP = 0.62
 _SCALE_STEPS = 4
 # No row counts for more than this many times the scale at its level.
@@ -25,17 +24,16 @@ def quantile_knots(levels: FloatArray, count: int) -> FloatArray:
     so that the spline may break there. So do the two sides of a gap that fills most
     of a cell, lest a far level set the slope for the near ones.
     """
-    pilot = np.sort(levels[:: len(levels) // _PILOT_ROWS + 1])
-    pilot[0], pilot[-1] = levels.min(), levels.max()
-    last, blur = len(pilot) - 1, 1e-10 * (pilot[-1] - pilot[0])
+    ordered = np.sort(levels)
+    last, blur = len(ordered) - 1, 1e-10 * (ordered[-1] - ordered[0])
     ranks = last * (1 - np.cos(np.linspace(0, np.pi, count))) / 2
-    knots = np.interp(ranks, np.arange(last + 1), pilot)
+    knots = np.interp(ranks, np.arange(last + 1), ordered)
     atoms = knots[1:][np.diff(knots) <= blur]
-    below = np.maximum(pilot.searchsorted(atoms - blur) - 1, 0)
-    above = np.minimum(pilot.searchsorted(atoms + blur), last)
-    cells = knots[1:-1].searchsorted((pilot[1:] + pilot[:-1]) / 2)
-    gaps = np.flatnonzero(np.diff(pilot) > _WIDE_GAP * np.diff(knots)[cells] + blur)
-    edges = pilot[np.concatenate([below, above, gaps, gaps + 1])]
+    below = np.maximum(ordered.searchsorted(atoms - blur) - 1, 0)
+    above = np.minimum(ordered.searchsorted(atoms + blur), last)
+    cells = knots[1:-1].searchsorted((ordered[1:] + ordered[:-1]) / 2)
+    gaps = np.flatnonzero(np.diff(ordered) > _WIDE_GAP * np.diff(knots)[cells] + blur)
+    edges = ordered[np.concatenate([below, above, gaps, gaps + 1])]
     knots = np.sort(np.append(knots, edges))
     return knots[np.diff(knots, prepend=-np.inf) > blur]
 

@@ -8,6 +8,7 @@ move "predicted" from its end, and stays so if either prediction alone is wrong.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +16,15 @@ from scipy.special import chdtrc, log_ndtr, ndtri_exp
 
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, IntArray
+from eigenmef.exceptions import DataError
 from eigenmef.hypothesis.markov.moves import Moves
-from eigenmef.hypothesis.markov.shocks import forward_and_backward
+from eigenmef.hypothesis.markov.shocks import NoNoiseError, forward_and_backward
 from eigenmef.hypothesis.markov.spline import Spline
 from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE, Component
 
-LONGEST_MEMORY = 20
+LONGEST_MEAN_LAG = 20
 # The lags from 1 that any statistic reads.
-LAGS = np.arange(1, 4 * LONGEST_MEMORY + 2)
+LAGS = np.arange(1, 4 * LONGEST_MEAN_LAG + 2)
 _TINY = 1e-200
 
 
@@ -45,11 +47,23 @@ class Dependence:
     # What fitting adds to the sum of products at each of `LAGS`, under the null.
     bias: FloatArray
     # By fitted function and lag, the deviation of the part that the path's returns add.
-    wobble: FloatArray
+    bias_errors: FloatArray
     # What rounding a continuous level to the tick would add at lag 1.
     rounding: float
     # The moves over their degrees of freedom, which fitting has cut.
     inflation: float
+
+    @classmethod
+    def joining(cls, pieces: tuple[Dependence, ...]) -> Dependence:
+        return cls(
+            np.concatenate([each.forward for each in pieces]),
+            np.concatenate([each.backward for each in pieces]),
+            np.concatenate([np.append(False, each.joined) for each in pieces])[1:],
+            np.sum([each.bias for each in pieces], axis=0),
+            np.concatenate([each.bias_errors for each in pieces]),
+            sum(each.rounding for each in pieces),
+            max(each.inflation for each in pieces),
+        )
 
     def last(self) -> Finding:
         """Lag 1. The quotes may be rounded, or the process itself live on the grid.
@@ -67,11 +81,10 @@ class Dependence:
         """Two geometric averages of the lags from 2, and the clearer's correlation."""
         future, past = self.forward[2:], self.backward[:-2]
         weights = lag_weights(len(self.forward))
-        averages = np.array([np.convolve(past, w)[: len(past)] for w in weights])
-        totals, covariance, norms = _sums(future, averages)
+        totals, covariance, norms = _sums(future, past, weights)
         totals -= weights @ self.bias[1:]
-        wobble = weights @ self.wobble[:, 1:].T
-        covariance = self.inflation * covariance + wobble @ wobble.T
+        bias_errors = weights @ self.bias_errors[:, 1:].T
+        covariance = self.inflation * covariance + bias_errors @ bias_errors.T
         statistic = float(totals @ np.linalg.pinv(covariance) @ totals)
         errors = np.sqrt(covariance.diagonal())
         k = np.abs(totals / errors).argmax()
@@ -88,43 +101,67 @@ class Dependence:
         """The sum of products less its bias, its error, and the most it could be."""
         future, past = self.forward[lag:], self.backward[:-lag]
         bias = self.bias[lag - 1]
-        if lag == 1:
+        if lag == 1 and not self.joined.all():
             future, past = future[self.joined], past[self.joined]
             bias *= self.joined.mean()
-        (total,), ((variance,),), (norm,) = _sums(future, past[None])
+        (total,), ((variance,),), (norm,) = _sums(future, past, np.ones((1, 1)))
         return float(total - bias), math.sqrt(self.inflation * variance), float(norm)
 
 
 def _sums(
-    future: FloatArray, pasts: FloatArray
+    future: FloatArray, past: FloatArray, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """For each row of ``pasts``: its sum of products, their covariance, and its norm.
+    """Sums of products with moving averages of ``past``; their covariance and norms.
 
     The variance is the products' own, but never less than under independence. Where
     moves are rare no two may have met, and the products then miss most of it.
     """
-    products = pasts * future
-    covariance = products @ products.T + _TINY * np.eye(len(pasts))
-    squares = np.einsum("ij,ij->i", pasts, pasts) * (future @ future)
+    totals, squares = np.zeros((2, len(weights)))
+    covariance = _TINY * np.eye(len(weights))
+    for rows in blocks(len(future)):
+        first = max(rows.start - weights.shape[1], 0)
+        own = slice(rows.start - first, rows.stop - first)
+        means = np.array(
+            [np.convolve(past[first : rows.stop], w)[own] for w in weights]
+        )
+        products = means * future[rows]
+        totals += products.sum(axis=1)
+        covariance += products @ products.T
+        squares += np.vecdot(means, means)
+    squares *= future @ future
     independent = squares / max(len(future), 1)
     factors = np.sqrt(np.maximum(independent / covariance.diagonal(), 1))
     covariance *= np.outer(factors, factors)
-    return products.sum(axis=1), covariance, np.sqrt(squares + _TINY)
+    return totals, covariance, np.sqrt(squares + _TINY)
 
 
-def memories(count: int) -> tuple[float, float]:
-    """The two averages' memories. The longer is 20 from 2,500 moves on."""
-    longer = min(0.4 * math.sqrt(count), LONGEST_MEMORY)
+def mean_lags(count: int) -> tuple[float, float]:
+    """The two averages' mean lags. The longer is 20 from 2,500 moves on."""
+    longer = min(0.4 * math.sqrt(count), LONGEST_MEAN_LAG)
     return longer**0.4, longer
 
 
 def lag_weights(count: int) -> FloatArray:
     """A row for each average, on the lags from 2."""
-    return (1 - 1 / np.array(memories(count)))[:, None] ** (LAGS[1:] - 2)
+    return (1 - 1 / np.array(mean_lags(count)))[:, None] ** (LAGS[1:] - 2)
 
 
 def dependences(moves: Moves) -> tuple[Dependence, Dependence]:
     """Of the moves, and of their sizes."""
+    pieces = []
+    for piece in moves.pieces():
+        with suppress(NoNoiseError):
+            pieces.append(_dependences(piece))
+    if not pieces:
+        raise DataError(
+            "data has no noise: its level alone gives every move, so there is nothing "
+            "for the past to predict. Pass a series that moves at random."
+        )
+    signed, sizes = map(Dependence.joining, zip(*pieces, strict=True))
+    return signed, sizes
+
+
+def _dependences(moves: Moves) -> tuple[Dependence, Dependence]:
     count, joined = len(moves.start), moves.joined
     ahead, behind = forward_and_backward(moves)
     start, end = ahead.level, behind.level
@@ -146,18 +183,14 @@ def dependences(moves: Moves) -> tuple[Dependence, Dependence]:
         turned, shared = returning * own / count, forward @ backward / count
         bias = (2 * turned - shared) * by_level - shared * by_group
         # For each function that part is a chi-square of one degree, not a constant.
-        wobble = math.sqrt(2) * turned * persistence
-        return Dependence(forward, backward, joined, bias, wobble, u, inflation)
+        bias_errors = math.sqrt(2) * turned * persistence
+        return Dependence(forward, backward, joined, bias, bias_errors, u, inflation)
 
     # An error of rounding u, uniform over a tick, ends one move and starts the next.
     # The variance of u is 1/12, and that of u**2 / 2 is 1/720.
     spread = np.var(moves.start) + np.var(moves.end)
     carried = 1 - np.var(moves.end - moves.start) / spread
-    responses = (
-        (ahead.responses(k, 1) * behind.responses(k)) @ joined[k]
-        for k in blocks(count - 1)
-    )
-    slopes, curvatures = np.sum(list(responses), axis=0)
+    slopes, curvatures = (ahead.responses[:, 1:] * behind.responses[:, :-1]) @ joined
     return (
         dependence(ahead.signed, behind.signed, float(-(carried**2) * slopes / 12)),
         dependence(ahead.size, behind.size, float(carried**4 * curvatures / 720)),

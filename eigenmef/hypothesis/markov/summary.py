@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from eigenmef.hypothesis.markov.moves import Moves
-from eigenmef.hypothesis.markov.statistics import Finding, memories
+from eigenmef.hypothesis.markov.statistics import Finding, mean_lags
 from eigenmef.hypothesis.verdicts import (
     ANY_BASE,
     WITH_AVERAGES,
@@ -17,7 +17,7 @@ from eigenmef.hypothesis.verdicts import (
     component_level,
     listed,
 )
-from eigenmef.inference.dependence import lagged_residual_test
+from eigenmef.inference.dependence import MEANS_CORRELATION, lagged_residual_test
 from eigenmef.report import Summary, Table
 
 if TYPE_CHECKING:
@@ -27,10 +27,6 @@ HYPOTHESES = (
     "H0: the series is Markov, with or without jumps",
     "H1: given the level, the past predicts the next move or its size",
 )
-# Of neighbouring moves in period means of a random walk (Working 1960).
-_AVERAGING_CORRELATION = 0.25
-# Means of a few points have less, and heavy tails raise the scores' correlation.
-_AVERAGING_SLACK = 0.05
 
 
 def summarize(results: MarkovResults) -> Summary:
@@ -82,36 +78,31 @@ def _last_move(found: Finding, stride: int) -> str:
             "A move tends to be undone by the next, as under noise in the quotes: try "
             f"{WITH_NOISE}."
         )
-    finding = "There is momentum: a move tends to continue in the next"
+    finding = "There is momentum: a move tends to continue in the next."
     otherwise = "test again at a longer step."
+    excess = found.correlation - MEANS_CORRELATION
     # Period means are points to the moves that span several of them.
-    if stride > 1:
-        return f"{finding}; {otherwise}"
-    excess = found.correlation - _AVERAGING_CORRELATION
-    is_near = abs(excess) <= _AVERAGING_SLACK
-    amount = "about what" if is_near else "more than" if excess > 0 else "less than"
-    finding += (
-        f". Its correlation of {found.correlation:.2f} is {amount} averaging causes "
-        f"({_AVERAGING_CORRELATION})"
-    )
-    margin = _AVERAGING_SLACK + 2 * found.error
-    if excess < -margin:
-        return f"{finding}; {otherwise}"
-    if excess > margin:
-        finding += ", so averaging is not the whole cause"
-    elif not is_near:
-        finding += f", but its error of {found.error:.2g} does not rule that out"
+    if stride > 1 or excess < -_margin(found):
+        return f"{finding} Averaging does not explain it, so {otherwise}"
+    explains = "explains only a part" if excess > _margin(found) else "can explain it"
     return (
-        f"{finding}. If each row is its period's mean, try {WITH_AVERAGES}; if not, "
+        f"{finding} The correlation is {found.correlation:.2f}, with an error of "
+        f"{found.error:.2g}, so averaging, which causes {MEANS_CORRELATION}, "
+        f"{explains}. If each row is its period's mean, try {WITH_AVERAGES}; if not, "
         f"{otherwise}"
     )
+
+
+def _margin(found: Finding) -> float:
+    """Means of a few points correlate less, and the scores of heavy tails more."""
+    return 0.05 + 2 * found.error
 
 
 def _plain_moves(found: Finding, moves: Moves) -> list[str]:
     """Why a fit may see another correlation, where it would."""
     changes = (moves.end - moves.start) / moves.root_steps
     plain, _ = lagged_residual_test(changes, moves.start, moves.joined)
-    if abs(plain - found.correlation) <= _AVERAGING_SLACK + 2 * found.error:
+    if abs(plain - found.correlation) <= _margin(found):
         return []
     return [
         "The correlation is of bounded scores. That of the moves themselves, in which "
@@ -150,12 +141,14 @@ def _notes(results: MarkovResults) -> list[str]:
     moves = results._moves
     count = len(moves.start)
     given = listed(["the level", *(f"the {name}" for name in moves.groupings)])
-    shorter, longer = memories(count)
+    shorter, longer = mean_lags(count)
     notes = [
         f"Correlations are of bounded scores, given {given}. Earlier ones are averaged "
         f"over about {shorter:.0f} and {longer:.0f} moves, and the clearer is shown. A "
         f"component rejects below p = {component_level(len(results._parts)):.4f}."
     ]
+    if moves.in_logs:
+        notes.append("The moves grow with the level, so the test reads logarithms.")
     if moves.stride > 1:
         notes.append(
             f"The tick is coarse beside one row's move, so the test reads {count:,} "
