@@ -16,7 +16,7 @@ BELOW = {
     "sample": set(),
     "laws": set(),
     "models": {"laws"},
-    "nonparametric": BASE,
+    "nonparametric": BASE | {"inference"},
     "inference": {"report"},
     "results": BASE | {"inference"},
     "estimation": FITS,

@@ -32,10 +32,11 @@ class Component(NamedTuple):
     pvalue: float
 
 
-def tippett(pvalues: Iterable[float]) -> float:
-    """Tippett's combination, which is exact for independent p-values."""
-    found = list(pvalues)
-    hazard = -len(found) * math.log1p(-min(*found, 1 - 1e-16))
+def tippett(pvalues: Iterable[float], weights: Iterable[float] | None = None) -> float:
+    """Tippett's smallest p-value: exact for independent ones and weights of sum 1."""
+    hazards = [-math.log1p(-min(pvalue, 1 - 1e-16)) for pvalue in pvalues]
+    shares = weights or [1 / len(hazards)] * len(hazards)
+    hazard = min(each / share for each, share in zip(hazards, shares, strict=True))
     return max(-math.expm1(-hazard), SMALLEST_PVALUE)
 
 

@@ -5,12 +5,13 @@ by ``KERNEL_AREA * bandwidth`` for the scale of a density.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
 from eigenmef.exceptions import DataError
 
@@ -77,11 +78,20 @@ class Lattice:
             np.add.at(total[1:], left, to_right)
             np.add.at(total, left, np.subtract(weight, to_right, out=to_right))
 
-    def read(self, sums: FloatArray, points: FloatArray) -> list[FloatArray]:
+    def totals(self, states: FloatArray, weights: Sequence[Floats]) -> FloatArray:
+        """The same from empty totals, for whole arrays."""
+        totals = self.zeros(len(weights))
+        for rows in blocks(len(states)):
+            self.add(
+                totals, states[rows], [w[rows] if np.ndim(w) else w for w in weights]
+            )
+        return totals
+
+    def read(self, sums: Iterable[FloatArray], points: FloatArray) -> list[FloatArray]:
         """Each row of ``sums`` at the points, by linear interpolation."""
         with np.errstate(over="ignore"):
             positions = self.positions(points)
-        nodes = np.arange(float(sums.shape[1]))
+        nodes = np.arange(float(self.edges[-1]))
         return [np.interp(positions, nodes, row) for row in sums]
 
     def positions(self, points: FloatArray) -> FloatArray:

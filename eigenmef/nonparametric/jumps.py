@@ -1,4 +1,4 @@
-"""Moves too large for the volatility that came before them."""
+"""Moves too large for the volatility round them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,23 +27,22 @@ from eigenmef.sample import Sample
 SHORT, LONG = 16, 256
 # So many jumps in a row hide no other.
 PASSES = 5
+# The chance that a path of steady volatility has a move that stands out.
+LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Jumps:
-    """The transitions that are jumps, with their scores and Sidak's p-values."""
+    """The transitions that stand out, with their scores and Sidak's p-values."""
 
     rows: IntArray
     scores: FloatArray
     pvalues: FloatArray
 
     @classmethod
-    def of(
-        cls, sample: Sample, moves: StandardizedMoves, alpha: float = 0.05
-    ) -> "Jumps":
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha={alpha!r} must lie between 0 and 1, such as 0.05.")
-        even, count = moves.even, sample.nobs
+    def of(cls, moves: StandardizedMoves) -> "Jumps":
+        """Beside the moves before them (Lee and Mykland 2008), or else all round."""
+        even, sample, count = moves.even, moves.even.sample, len(moves.scores)
         moved = sample.start != sample.end
         plain = even
         if level := even.level:
@@ -53,7 +52,7 @@ class Jumps:
         scores = _past_scores(plain, moved)
         # No peg or crisis elsewhere may ask more than the short window's own error.
         dof = max(moves.window.tail_dof, SHORT)
-        tail = max(-math.expm1(math.log1p(-alpha) / count) / 2, 1e-100)
+        tail = -math.expm1(math.log1p(-LEVEL) / count) / 2
         limit = -stdtrit(dof, tail)
         rows = np.flatnonzero(moved & ((scores > limit) | (scores < -limit)))
         if level and len(rows):
@@ -61,7 +60,15 @@ class Jumps:
             given_level = _past_scores(even, moved)[rows] * midway[rows]
             given_level /= level.along(sample.start[rows], sample.end[rows])
             rows = rows[np.abs(given_level) > -ndtri(tail)]
-        return cls(rows, scores[rows], sidak_pvalues(scores[rows], dof, count))
+        # A storm that has passed still swells the long window, but not the neighbours.
+        near_dof = moves.window.tail_dof
+        limit = -stdtrit(near_dof, tail / 2)  # as the test's largest move
+        near = np.flatnonzero(moved & (np.abs(moves.scores) > limit))
+        found = np.union1d(rows, near)
+        by_past = np.isin(found, rows)
+        scores = np.where(by_past, scores[found], moves.scores[found])
+        dofs = np.where(by_past, dof, near_dof)
+        return cls(found, scores, sidak_pvalues(scores, dofs, count))
 
 
 def _past_scores(moves: EvenMoves, moved: BoolArray) -> FloatArray:
@@ -71,36 +78,15 @@ def _past_scores(moves: EvenMoves, moved: BoolArray) -> FloatArray:
     return scores
 
 
-def detect_jumps(sample: Sample, alpha: float = 0.05) -> BoolArray:
-    """Which transitions are jumps, as the diffusion test lists them.
-
-    As in Lee and Mykland (2008), a move is scored against the volatility before it.
-
-    Parameters
-    ----------
-    sample : Sample
-    alpha : float, default 0.05
-        The chance that a continuous path has any transition marked.
-
-    Returns
-    -------
-    ndarray of bool
-        One entry for each transition of ``sample``.
-
-    Examples
-    --------
-    >>> from eigenmef.sample import as_sample
-    >>> path = np.random.default_rng(1).standard_normal(500).cumsum()
-    >>> path[300:] += 12
-    >>> np.flatnonzero(detect_jumps(as_sample(path)))
-    array([299])
-    """
-    mask = np.zeros(sample.nobs, dtype=bool)
-    mask[Jumps.of(sample, standardize(sample), alpha).rows] = True
-    return mask
+def without_jumps(sample: Sample) -> Sample:
+    """The sample less the transitions that stand out."""
+    moves = standardize(sample)
+    judged = moves.even.sample
+    jumps = judged.positions[Jumps.of(moves).rows]
+    return sample.without(np.isin(sample.positions, jumps), "jump")
 
 
-def sidak_pvalues(scores: Floats, dof: float, count: int) -> Floats:
+def sidak_pvalues(scores: Floats, dof: Floats, count: int) -> Floats:
     """The chance that the largest of ``count`` Student scores is as large."""
     each = np.minimum(2 * stdtr(dof, -np.abs(scores)), 1 - 1e-16)
     return -np.expm1(count * np.log1p(-each))

@@ -115,7 +115,7 @@ def clustering_factor(
     running = np.cumsum(residuals)
     excess, near, far = 0.0, 0, 3
     while far < len(states) / 8:
-        middle = (near + far + 1) // 2
+        middle = math.isqrt((near + 1) * far)
         gaps = (states[middle : middle - far] - states[:-far]) / widths[:-far]
         later = running[far:] - running[near : near - far]
         term = (residuals[:-far] * np.exp(-(gaps**2) / 4)) @ later

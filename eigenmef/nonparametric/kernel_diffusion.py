@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,19 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
-from eigenmef.nonparametric import kernel_bands
-from eigenmef.nonparametric.bandwidth import (
-    checked_bandwidth,
-    nearest_neighbours,
-    plug_in_bandwidth,
-)
-from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, Smoother, ratio, smooth
-from eigenmef.nonparametric.carry_over import CarryOver
-from eigenmef.nonparametric.jumps import detect_jumps
-from eigenmef.nonparametric.long_steps import LongSteps
-from eigenmef.nonparametric.operators import Function, evaluate, taylor_changes
+from eigenmef.nonparametric.bandwidth import checked_bandwidth, plug_in_bandwidth
+from eigenmef.nonparametric.changes import at_face_value, corrected
+from eigenmef.nonparametric.jumps import without_jumps
+from eigenmef.nonparametric.kernel_sums import KernelSums
+from eigenmef.nonparametric.operators import Function, evaluate
 from eigenmef.report import Summarized, Summary, Table
 from eigenmef.report.cells import show
 from eigenmef.report.kernel_plot import kernel_curves
@@ -33,15 +25,10 @@ from eigenmef.sample import Sample, SampleResults, one_series
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# From the starts, ends and lengths of steps to what is summed under the kernel.
-Changes = Callable[[FloatArray, FloatArray, Floats], FloatArray]
-
 CURVES = ("drift", "volatility", "density")
 OPERATORS = ("generator", "diffusion_operator")
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 GRID_POINTS = 200
-CLUSTERING_ROWS = 2**18
-NOTABLE_DRIFT_SHARE = 0.1
 FEWEST_TRANSITIONS = 10
 MOST_STATES = 50_000_000
 
@@ -59,11 +46,11 @@ class KernelDiffusion:
         The normal kernel's standard deviation at every state, in the unit of the data.
         By default a plug-in rule chooses one, which widens where the data are thin.
     exclude_jumps : bool, default False
-        Leave out the jumps that the diffusion test detects, and list them in
-        ``dropped``. Otherwise they count as volatility.
+        Leave out the moves that stand out as the diffusion test's jumps do, and list
+        them in ``dropped``. Otherwise they count as volatility.
     correct_steps : bool, default True
-        Allow for the reversion within a step, where it is evident. With False the
-        curves describe one-step moves.
+        Allow for noisy or averaged rows, long steps or a strong trend, where one is
+        evident. With False the curves describe one-step moves.
 
     Notes
     -----
@@ -75,6 +62,8 @@ class KernelDiffusion:
     Where the data are thin, the default bandwidth is a nearest-neighbour one [2]_. At
     long steps, :math:`Y_i` is corrected through the eigenpairs that the generator
     shares with the transition operator [3]_, taken from a polynomial pilot model.
+    Under noise or averaging the kernel reads the row before the step, and a squared
+    move gains its products with its neighbours [4]_.
 
     References
     ----------
@@ -86,6 +75,8 @@ class KernelDiffusion:
     .. [3] Gobet, E., Hoffmann, M. and Reiss, M. (2004). Nonparametric estimation of
        scalar diffusions based on low frequency data. Annals of Statistics 32,
        2223-2253.
+    .. [4] Zhou, B. (1996). High-frequency data and volatility in foreign-exchange
+       rates. Journal of Business and Economic Statistics 14, 45-52.
 
     Examples
     --------
@@ -117,12 +108,13 @@ class KernelDiffusion:
         -------
         KernelDiffusionResults
         """
-        sample = self.sample
-        if self.exclude_jumps:
-            sample = sample.without(detect_jumps(sample), "jump")
+        sample = without_jumps(self.sample) if self.exclude_jumps else self.sample
         bandwidth = self.bandwidth or plug_in_bandwidth(sample)
-        adaptive = self.bandwidth is None
-        return KernelDiffusionResults(sample, bandwidth, adaptive, self.correct_steps)
+        changes = at_face_value(sample, "The curves describe one-step moves.")
+        if self.correct_steps:
+            changes = corrected(sample)
+        sums = KernelSums(changes, bandwidth, is_adaptive=self.bandwidth is None)
+        return KernelDiffusionResults(sample, bandwidth, sums)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,69 +144,40 @@ class KernelDiffusionResults(Summarized, SampleResults):
 
     sample: Sample
     bandwidth: float
-    _adaptive: bool
-    _correct_steps: bool
+    _sums: KernelSums
 
     def drift(self, x: ArrayLike) -> Floats:
-        r"""The mean move per unit of time.
+        """The mean move per unit of time: Kanaya's (2008) equation (18).
 
         Parameters
         ----------
         x : float, array_like or Series
             The states.
-
-        Notes
-        -----
-        .. math:: \sum_i K_i \Delta X_i \Big/ \sum_i K_i \Delta_i
-
-        References
-        ----------
-        Kanaya (2008), equation (18).
         """
-        return _like(x, self._per_time(self._sums[:2], x))
+        return self._curve("drift", x)
 
     def volatility(self, x: ArrayLike) -> Floats:
-        r"""The root of the mean squared move per unit of time.
+        """The root of the mean squared move per unit of time: Kanaya's (19).
 
         Parameters
         ----------
         x : float, array_like or Series
             The states.
-
-        Notes
-        -----
-        .. math:: \sqrt{\sum_i K_i (\Delta X_i)^2 \Big/ \sum_i K_i \Delta_i}
-
-        References
-        ----------
-        Kanaya (2008), equation (19).
         """
-        # The correction for long steps may overshoot where the volatility vanishes.
-        return _like(x, np.sqrt(np.maximum(self._per_time(self._sums[::2], x), 0)))
+        return self._curve("volatility", x)
 
     def density(self, x: ArrayLike) -> Floats:
-        r"""The share of time spent near a state: the invariant density, if one exists.
+        """The share of time spent near a state: the invariant density, if one exists.
 
         Parameters
         ----------
         x : float, array_like or Series
-            The states.
-
-        Notes
-        -----
-        With the fixed ``bandwidth`` :math:`h` and the span :math:`T`,
-
-        .. math:: \sum_i K_i \Delta_i \Big/ (T h)
-
-        References
-        ----------
-        Silverman, B. W. (1986). Density Estimation. Chapman and Hall.
+            The states. The kernel has the width ``bandwidth`` at all of them.
         """
-        (time,) = self._lattice.read(smooth(self._totals[:1]), _points(x))
-        return _like(x, time / (KERNEL_AREA * self.bandwidth * self.sample.span))
+        return self._curve("density", x)
 
     def generator(self, f: Function, x: ArrayLike) -> Floats:
-        r"""The mean change of ``f(X)`` per unit of time, for any Markov process.
+        """The mean change of ``f(X)`` per unit of time, jumps included: Kanaya's (13).
 
         Parameters
         ----------
@@ -222,60 +185,32 @@ class KernelDiffusionResults(Summarized, SampleResults):
             Takes an array, and is finite over the range of the data.
         x : float, array_like or Series
             The states.
-
-        Notes
-        -----
-        .. math:: \sum_i K_i (f(X_{i+1}) - f(X_i)) \Big/ \sum_i K_i \Delta_i
-
-        References
-        ----------
-        Kanaya (2008), equation (13).
         """
-        return self._operator(self._changes("generator", f), x)
+        return self._curve("generator", x, f)
 
     def diffusion_operator(self, f: Function, x: ArrayLike) -> Floats:
-        r"""``drift f' + volatility**2 f'' / 2``: the generator of a diffusion.
+        """``drift f' + volatility**2 f'' / 2``, a diffusion's generator: Kanaya's (17).
 
         Parameters
         ----------
         f : callable
-            Takes an array, and is finite over the range of the data. Its derivatives
-            are computed.
+            As for `generator`. Its derivatives are computed.
         x : float, array_like or Series
             The states.
-
-        Notes
-        -----
-        .. math::
-           \sum_i K_i (f'(X_i) \Delta X_i + f''(X_i) (\Delta X_i)^2 / 2)
-           \Big/ \sum_i K_i \Delta_i
-
-        References
-        ----------
-        Kanaya (2008), equation (17).
         """
-        return self._operator(self._changes("diffusion_operator", f), x)
+        return self._curve("diffusion_operator", x, f)
 
     def local_bandwidth(self, x: ArrayLike) -> Floats:
-        r"""The kernel's width at a state: ``bandwidth`` throughout, if that was given.
+        """The kernel's width at a state: ``bandwidth`` throughout, if that was given.
+
+        The default widens, at most fourfold, to hold ``2 sqrt(n)`` of ``n`` steps.
 
         Parameters
         ----------
         x : float, array_like or Series
             The states.
-
-        Notes
-        -----
-        With :math:`m(x)` of the :math:`n` steps under a kernel of height one and of the
-        fixed ``bandwidth`` :math:`h`,
-
-        .. math:: h(x) = h \min(\max(2 \sqrt{n} / m(x), 1), 4)
-
-        References
-        ----------
-        Loftsgaarden and Quesenberry (1965).
         """
-        return _like(x, self._smoother.bandwidth_at(_points(x)))
+        return _like(x, self._sums.smoother.bandwidth_at(_points(x)))
 
     def bands(
         self,
@@ -318,18 +253,19 @@ class KernelDiffusionResults(Summarized, SampleResults):
         """
         _check_band_request(curve, alpha, f)
         points = self._grid if x is None else _points(x)
-        rows = self._band(curve, points, alpha, f).T
+        rows = self._sums.band(curve, points, alpha, f).T
         columns = ["estimate", "lower", "upper"]
         return pd.DataFrame(rows, pd.Index(points, name="state"), columns)
 
     def summary(self) -> Summary:
         """The three curves and their 95% bands at five quantiles of the data."""
         states = np.quantile(self.sample.start, QUANTILES, method="nearest")
-        bands = {curve: self._band(curve, states, 0.05) for curve in CURVES}
-        drift, volatility = bands["drift"], bands["volatility"][0]
-        verdict = _verdict(drift, volatility)
-        if self._carry_over:
-            verdict += " " + self._carry_over.warning()
+        bands = {curve: self._sums.band(curve, states, 0.05) for curve in CURVES}
+        notes = [
+            self._sums.changes.note,
+            "Bands are pointwise, and allow for volatility that clusters in time. "
+            "Jumps that were not left out count as volatility.",
+        ]
         return Summary(
             "Kernel Diffusion Estimates",
             ["dX = drift(X) dt + volatility(X) dW, with no model for either function"],
@@ -337,11 +273,11 @@ class KernelDiffusionResults(Summarized, SampleResults):
                 *self.sample.facts(),
                 ("Kernel", "normal"),
                 ("Bandwidth", self.bandwidth),
-                ("Bandwidth rule", "adaptive" if self._adaptive else "given"),
+                ("Bandwidth rule", "adaptive" if self._sums.is_adaptive else "given"),
             ],
             [_table(curve, states, band) for curve, band in bands.items()],
-            verdict,
-            [*self.sample.notes(), *self._notes(drift[0], volatility)],
+            _verdict(bands["drift"], bands["volatility"][0]),
+            [*self.sample.notes(), *filter(None, notes)],
         )
 
     def plot(self, fit: Any = None, alpha: float = 0.05) -> Figure:
@@ -365,146 +301,15 @@ class KernelDiffusionResults(Summarized, SampleResults):
         model_name = getattr(getattr(fit, "diffusion", None), "name", "")
         return kernel_curves(curves, 1 - alpha, self.sample.name, model_name)
 
-    def _notes(self, drift: FloatArray, volatility: FloatArray) -> list[str]:
-        notes = [
-            "Bands are pointwise, and allow for volatility that clusters in time. "
-            "Jumps that were not left out count as volatility."
-        ]
-        if found := self._reversion:
-            effect = "The curves and bands allow for such long steps."
-            if not self._long_steps:
-                effect = (
-                    "At such long steps the curves describe one-step moves, and "
-                    "understate the instantaneous drift and volatility."
-                )
-            notes.append(
-                f"One step undoes {found.share:.0%} of the distance to the mean. "
-                + effect
-            )
-        trending = drift**2 * self.dt > NOTABLE_DRIFT_SHARE * volatility**2
-        if trending.any() and not self._long_steps:
-            notes.append(
-                "At some states the drift makes over a tenth of the squared moves, "
-                "which overstates the volatility there."
-            )
-        return notes
-
-    def _band(
-        self, curve: str, points: FloatArray, alpha: float, f: Function | None = None
-    ) -> FloatArray:
-        """Rows of the estimate and of the band's ends, stretched to hold it."""
-        estimate = getattr(self, curve)(*((points,) if f is None else (f, points)))
-        if curve == "density":
-            lower, upper = estimate * kernel_bands.density_factors(
-                self._lattice, smooth(self._totals[::2]), self.nobs, points, alpha
-            )
-        else:
-            line = self._line(self._changes(curve, f), points, curved=f is not None)
-            root = curve == "volatility"
-            band = kernel_bands.root_band if root else kernel_bands.mean_band
-            lower, upper = band(line, alpha)
-        floor = 0.0 if curve in ("volatility", "density") else -np.inf
-        lower = np.where(np.isnan(lower), floor, np.minimum(lower, estimate))
-        upper = np.where(np.isnan(upper), np.inf, np.maximum(upper, estimate))
-        return np.array([estimate, lower, upper])
-
-    def _changes(self, curve: str, f: Any = None) -> Changes:
-        """What is summed under the kernel for a curve."""
-        long = self._long_steps
-        moments = long.moments if long else _moments
-        if curve in CURVES:
-            return lambda *step: moments(*step)[CURVES.index(curve)]
-        if curve == "diffusion_operator":
-            # A step that does not move gives no derivatives, so its square must be 0.
-            moments = partial(long.moments, centred=False) if long else _moments
-            return lambda *step: taylor_changes(f, step[0], step[1], *moments(*step))
-        extra = long.correction(evaluate(f, long.start)) if long else lambda *_: 0
-        return lambda start, end, _: (
-            evaluate(f, end) - evaluate(f, start) + extra(start, end)
-        )
-
-    @cached_property
-    def _carry_over(self) -> CarryOver | None:
-        return CarryOver.found_in(self.sample)
-
-    @cached_property
-    def _reversion(self) -> LongSteps | None:
-        """The reversion within a step, unless noise in the quotes may pass for it."""
-        found = LongSteps.found_in(self.sample)
-        is_noise = found and self._carry_over and self._carry_over.is_noise
-        return None if is_noise else found
-
-    @cached_property
-    def _long_steps(self) -> LongSteps | None:
-        """The correction in use."""
-        found = self._reversion if self._correct_steps else None
-        return found if found and found.has_rate else None
-
-    @cached_property
-    def _lattice(self) -> Lattice:
-        return Lattice.covering(self.sample.start, self.bandwidth)
-
-    @cached_property
-    def _smoother(self) -> Smoother:
-        if self._adaptive:
-            return nearest_neighbours(self._lattice, self._totals[0], self.nobs)
-        return Smoother(self._lattice)
+    def _curve(self, curve: str, x: ArrayLike, f: Any = None) -> Floats:
+        if curve in OPERATORS:
+            evaluate(f, self.sample.start[:1])  # a swapped f and x is named as such
+        return _like(x, self._sums.estimate(curve, _points(x), f))
 
     @cached_property
     def _grid(self) -> FloatArray:
         low, high = np.quantile(self.sample.start, [0.01, 0.99], method="nearest")
         return np.linspace(low, high, GRID_POINTS)
-
-    @cached_property
-    def _totals(self) -> FloatArray:
-        """The time, moves and squared moves at each node."""
-        moments = self._long_steps.moments if self._long_steps else _moments
-        return self._binned(3, lambda *step: [step[2], *moments(*step)])
-
-    @cached_property
-    def _sums(self) -> FloatArray:
-        return self._smoother.sums(self._totals)
-
-    def _binned(self, kinds: int, weights: Callable[..., list]) -> FloatArray:
-        totals = self._lattice.zeros(kinds)
-        for rows in blocks(self.nobs):
-            start, end, steps = self._transitions(rows)
-            self._lattice.add(totals, start, weights(start, end, steps))
-        return totals
-
-    def _transitions(self, rows: slice) -> tuple[FloatArray, FloatArray, Floats]:
-        steps = self.sample.steps
-        steps = steps[rows] if isinstance(steps, np.ndarray) else steps
-        return self.sample.start[rows], self.sample.end[rows], steps
-
-    def _per_time(self, time_and_change: FloatArray, x: ArrayLike) -> FloatArray:
-        time, change = self._lattice.read(time_and_change, _points(x))
-        return ratio(change, time)
-
-    def _operator(self, changes: Changes, x: ArrayLike) -> Floats:
-        totals = self._binned(2, lambda *step: [step[2], changes(*step)])
-        return _like(x, self._per_time(self._smoother.sums(totals), x))
-
-    def _line(
-        self, changes: Changes, points: FloatArray, curved: bool
-    ) -> kernel_bands.LocalLine:
-        totals = self._binned(
-            5, lambda *step: kernel_bands.line_weights(changes(*step), step[2])
-        )
-        fit = kernel_bands.debiased_line if curved else kernel_bands.local_line
-        line = fit(self._smoother, totals, points)
-        start, end, steps = self._transitions(slice(CLUSTERING_ROWS))
-        factor = kernel_bands.clustering_factor(
-            self._smoother, totals, start, changes(start, end, steps), steps
-        )
-        return line._replace(variance=line.variance * factor)
-
-
-def _moments(
-    start: FloatArray, end: FloatArray, steps: Floats
-) -> tuple[FloatArray, FloatArray]:
-    moves = end - start
-    return moves, moves * moves
 
 
 def _table(curve: str, states: FloatArray, band: FloatArray) -> Table:

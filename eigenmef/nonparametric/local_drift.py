@@ -14,7 +14,7 @@ from eigenmef.nonparametric.local_volatility import (
     by_move,
     pilot_variances,
     run_deviance,
-    tamed_moves,
+    without_outliers,
 )
 from eigenmef.nonparametric.polynomials import (
     best_polynomial,
@@ -78,7 +78,7 @@ class _Regression:
         return fitted, root, outliers
 
 
-def is_travelling(
+def is_transient(
     moves: FloatArray, midpoints: FloatArray, exposure: Floats, pilot: FloatArray
 ) -> bool:
     """Whether the path starts at an extreme, or midpoints tell its direction.
@@ -128,7 +128,7 @@ def remove_state_drift(
     return pilot
 
 
-def remove_trend(moves: FloatArray, moved: BoolArray) -> bool:
+def remove_trend(moves: FloatArray, moved: BoolArray, exposure: Floats) -> bool:
     """Subtract the mean of each move's neighbours, if that predicts it.
 
     This takes the drift that no polynomial in the state follows, such as a season's.
@@ -141,14 +141,14 @@ def remove_trend(moves: FloatArray, moved: BoolArray) -> bool:
         return False
     removed, penalty = False, 4 * math.log(len(moves))
     for reach in TREND_REACHES:
-        tamed = tamed_moves(moves)
+        trimmed = without_outliers(moves)
         kernel = (np.arange(-reach, reach + 1) != 0) / (2 * reach)
-        padded = np.pad(tamed, reach, "reflect", reflect_type="odd")
+        padded = np.pad(trimmed / exposure, reach, "reflect", reflect_type="odd")
         trend = np.convolve(padded, kernel, "valid")
-        trend *= moved
-        before = run_deviance(np.square(tamed, out=padded[: len(moves)]))
-        tamed -= trend
-        if run_deviance(np.square(tamed, out=tamed)) < before - penalty:
+        trend *= moved * exposure
+        before = run_deviance(np.square(trimmed, out=padded[: len(moves)]))
+        trimmed -= trend
+        if run_deviance(np.square(trimmed, out=trimmed)) < before - penalty:
             moves -= trend
             removed = True
     return removed

@@ -17,7 +17,7 @@ CAP = 4.0  # in pilot deviations
 REACHES = (8, 16, 32, 64)
 # A break in volatility, however large, raises no score by more than a root of two.
 WIDEST_GAP = 4.0
-MOST_WANDER = 0.5
+MOST_EXCESS_ERROR = 0.5
 TINY = 1e-200
 MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal
 
@@ -52,16 +52,16 @@ def by_move(by_run: Floats, rows: slice) -> Floats:
     return held.repeat(RUN)[: rows.stop - rows.start]
 
 
-def tamed_moves(moves: FloatArray, out: FloatArray | None = None) -> FloatArray:
+def without_outliers(moves: FloatArray, out: FloatArray | None = None) -> FloatArray:
     """A copy with the outliers cut down, so that a jump hides no other."""
     deviations = np.sqrt(pilot_variances(moves))
-    tamed = np.positive(moves, out=out)
+    trimmed = np.positive(moves, out=out)
     for rows in blocks(len(moves)):
-        piece, deviation = tamed[rows], by_move(deviations, rows)
+        piece, deviation = trimmed[rows], by_move(deviations, rows)
         large = np.flatnonzero(np.abs(piece) > CAP * deviation)
         size = np.where(piece[large] ** 2 > OUTLIER * deviation[large] ** 2, 1.0, CAP)
         piece[large] = np.copysign(size * deviation[large], piece[large])
-    return tamed
+    return trimmed
 
 
 def relative_sizes(moves: FloatArray, width: int) -> FloatArray:
@@ -95,26 +95,26 @@ def window_sums(squares: FloatArray, width: int) -> FloatArray:
 class Window:
     """``reach`` neighbours on each side of a move.
 
-    ``wander`` is what moving volatility adds to the squared relative error of their
-    variance; sampling alone gives ``1 / reach``.
+    ``excess_error`` is what moving volatility adds to the squared relative error of
+    their variance; sampling alone gives ``1 / reach``.
     """
 
     reach: int
-    wander: float
+    excess_error: float
 
     @property
     def dof(self) -> float:
         """The degrees of freedom of a chi-square with the same relative error."""
-        return 2 / (1 / self.reach + self.wander)
+        return 2 / (1 / self.reach + self.excess_error)
 
     @property
     def tail_dof(self) -> float:
-        """The same for the far tail, where half of ``wander`` is enough.
+        """The same for the far tail, where half of ``excess_error`` is enough.
 
         A huge score needs both sides to be calmer than the move between them, and
         wandering volatility does that less often than a chi-square would.
         """
-        return 2 / (1 / self.reach + self.wander / 2)
+        return 2 / (1 / self.reach + self.excess_error / 2)
 
     @classmethod
     def chosen_for(cls, squares: FloatArray) -> "Window":
@@ -141,7 +141,7 @@ class Window:
                 break
             # An excess within its standard error is noise (James and Stein).
             shrunk = excess - error**2 / excess if excess > error else 0.0
-            windows.append(cls(reach, min(shrunk * sampling / 4, MOST_WANDER)))
+            windows.append(cls(reach, min(shrunk * sampling / 4, MOST_EXCESS_ERROR)))
         return windows[-1]
 
     def divide(self, moves: FloatArray, squares: FloatArray) -> None:

@@ -7,24 +7,18 @@ part of :math:`f` by its factor gives :math:`f + q`, for which :math:`A (f + q) 
 So the change of :math:`q` is added to that of :math:`f` on every step.
 
 The eigenpairs are those of a pilot diffusion with polynomial coefficients. Taken from
-the transitions alone, as Gobet, Hoffmann and Reiss take them, the fast ones are noisy.
-
-References
-----------
-Gobet, E., Hoffmann, M. and Reiss, M. (2004). Nonparametric estimation of scalar
-diffusions based on low frequency data. Annals of Statistics 32, 2223-2253.
+the transitions alone, as by Gobet, Hoffmann and Reiss (2004), the fast ones are noisy.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial.polynomial import polyvander
+from numpy.polynomial.polynomial import polyval, polyvander
 
 from eigenmef._types import FloatArray, Floats, IntArray
-from eigenmef.sample import Sample
+from eigenmef.nonparametric.operators import Function, evaluate
 
 # Below this share of the distance to the mean, the volatility is off by under 0.5%.
 LEAST_SHARE = 0.01
@@ -32,7 +26,7 @@ LEAST_SHARE = 0.01
 MOST_SHARE = 0.9
 # Dickey and Fuller's 1% point of the share's t statistic, for a random walk.
 DICKEY_FULLER = 3.43
-MOST_ROWS = 2**15
+JACKKNIFE_GROUPS = 8
 # The highest degrees of q, and of the pilot's drift and squared volatility.
 DEGREE, DRIFT_DEGREE, VARIANCE_DEGREE = 6, 3, 2
 MOST_ROUNDS = 30
@@ -41,8 +35,8 @@ SLOPE = np.diag(np.arange(1.0, DEGREE + 1), 1)
 
 
 @dataclass(frozen=True, eq=False)
-class LongSteps:
-    """Transitions that revert notably, and the corrections that they give.
+class Pilot:
+    """Transitions that each undo ``share`` of the distance to the mean.
 
     Polynomials take the state as ``(x - centre) / reach``, held within -1 and 1.
     """
@@ -50,55 +44,39 @@ class LongSteps:
     start: FloatArray
     end: FloatArray
     steps: FloatArray
+    share: float
     centre: float
     reach: float
 
-    @classmethod
-    def found_in(cls, sample: Sample) -> "LongSteps | None":
-        """None where the reversion within a step is slight, or may be chance."""
-        rows = slice(None, None, 1 + sample.nobs // MOST_ROWS)
-        start, end = sample.start[rows], sample.end[rows]
-        if not _reverts(start, end):
-            return None
-        # One bad quote and the move back from it would pass for fast reversion.
-        low, high = np.quantile(start, [0.1, 0.9])
-        centre, reach = (low + high) / 2, 3 * (high - low)
-        usual = (np.abs(start - centre) < reach) & (np.abs(end - centre) < reach)
-        if not (usual.any() and _reverts(start[usual], end[usual])):
-            return None
-        steps = np.broadcast_to(sample.steps, sample.nobs)[rows]
-        return cls(start[usual], end[usual], steps[usual], centre, reach)
-
     @cached_property
-    def share(self) -> float:
-        """How much of the distance to the mean a step undoes."""
-        return _share_undone(self.start, self.end)
+    def jackknife(self) -> list["Pilot"]:
+        """The pilot without each of some interleaved groups of its transitions."""
+        groups = np.arange(len(self.start)) % JACKKNIFE_GROUPS
+        return [
+            replace(self, start=self.start[k], end=self.end[k], steps=self.steps[k])
+            for k in groups != np.arange(JACKKNIFE_GROUPS)[:, None]
+        ]
 
-    @property
-    def has_rate(self) -> bool:
-        return self.share < MOST_SHARE
-
-    def correction(self, heights: FloatArray) -> Callable[..., FloatArray]:
-        """What ``q`` gains over steps, for an ``f`` of these heights at ``start``."""
-        q = self._excess @ self._regress(heights * self.steps)
-        return lambda *ends: _change(q, *map(self._scaled, ends))
+    def correction(self, f: Function, start: FloatArray, end: FloatArray) -> FloatArray:
+        """What the ``q`` of this ``f`` gains over steps."""
+        q = self._excess @ self._regress(evaluate(f, self.start) * self.steps)
+        return _change(q, self._scaled(start), self._scaled(end))
 
     def moments(
-        self, start: FloatArray, end: FloatArray, steps: Floats, centred: bool = True
+        self, start: FloatArray, end: FloatArray, steps: Floats
     ) -> tuple[FloatArray, FloatArray]:
         """Moves and squares that average ``drift`` and ``volatility**2`` over time.
 
-        The squares follow from ``volatility**2 = L x**2 - 2 x L x``. ``centred`` takes
-        out their part that is linear in the shock, whose mean is 0.
+        The squares follow from ``volatility**2 = L x**2 - 2 x L x``, less their part
+        that is linear in the shock, whose mean is 0.
         """
         u, v, (q1, q2) = self._scaled(start), self._scaled(end), self._excess[:, 1:3].T
         first = _change(q1, u, v)
         second = _change(q2, u, v) - 2 * u * first
-        if centred:
-            move = _horner(self._one_step_drift, u) * self._effective(steps)
-            mean = u + move
-            slope = _horner(SLOPE @ q2, mean) - 2 * u * _horner(SLOPE @ q1, mean)
-            second -= (2 * move + slope) * (v - mean) * (np.abs(u) < 1)
+        move = polyval(u, self._one_step_drift) * self._effective(steps)
+        mean = u + move
+        slope = polyval(mean, SLOPE @ q2) - 2 * u * polyval(mean, SLOPE @ q1)
+        second -= (2 * move + slope) * (v - mean) * (np.abs(u) < 1)
         moves = end - start
         return moves + self.reach * first, moves**2 + self.reach**2 * second
 
@@ -113,8 +91,19 @@ class LongSteps:
         )
 
     @cached_property
+    def _weighted(self) -> FloatArray:
+        """The powers over a line in the shocks' size, squared; a row a power.
+
+        Unweighted, the wild states would decide the pilot at the calm ones.
+        """
+        centred, line = self.start - self.start.mean(), self._powers[:, :2]
+        sizes = np.abs(self.end - self.start + self.share * centred) / self.reach
+        scale = line @ np.linalg.lstsq(line, sizes / (sizes.mean() or 1.0))[0]
+        return self._powers[:, : DEGREE + 1].T / np.maximum(scale, 0.25) ** 2
+
+    @cached_property
     def _gram(self) -> FloatArray:
-        return (self._powers[:, : DEGREE + 1].T * self.steps) @ self._powers
+        return (self._weighted * self.steps) @ self._powers
 
     def _solve(self, products: FloatArray) -> FloatArray:
         size = len(products)
@@ -122,7 +111,7 @@ class LongSteps:
 
     def _regress(self, changes: FloatArray, degree: int = DEGREE) -> FloatArray:
         """The polynomial nearest to the mean change per unit of time."""
-        return self._solve(self._powers[:, : degree + 1].T @ changes)
+        return self._solve(self._weighted[: degree + 1] @ changes)
 
     def _schwarz(self, changes: FloatArray, degrees: range) -> FloatArray:
         """The polynomial of the degree that Schwarz's criterion picks."""
@@ -130,7 +119,7 @@ class LongSteps:
 
         def criterion(fit: FloatArray) -> float:
             errors = self._residuals(changes, fit)
-            return float(errors @ errors) * count ** (len(fit) / count)
+            return float(errors**2 @ self._weighted[0]) * count ** (len(fit) / count)
 
         return min((self._regress(changes, each) for each in degrees), key=criterion)
 
@@ -153,7 +142,7 @@ class LongSteps:
         shocks = self._residuals(changes[:, 1], self._one_step_drift)
         drift_terms = len(self._one_step_drift)
         variance_terms = len(self._schwarz(shocks**2, range(VARIANCE_DEGREE + 1)))
-        products = powers.T @ changes
+        products = self._weighted @ changes
         to_drift = self._solve(products[:drift_terms])
         to_square = self._solve(products[:variance_terms])
         to_product = self._solve(products[1 : variance_terms + 1])
@@ -204,27 +193,16 @@ class LongSteps:
         return float(self.steps.mean())
 
 
-def _horner(coefficients: FloatArray, x: FloatArray) -> FloatArray:
-    """As numpy's polyval, but in place, which is quicker."""
-    total = np.full_like(x, coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total *= x
-        total += coefficient
-    return total
-
-
 def _change(q: FloatArray, u: FloatArray, v: FloatArray) -> FloatArray:
-    return _horner(q, v) - _horner(q, u)
+    return polyval(v, q) - polyval(u, q)
 
 
-def _share_undone(start: FloatArray, end: FloatArray) -> float:
+def reversion_share(start: FloatArray, end: FloatArray) -> float:
+    """How much of the distance to the mean a step undoes; 0 if slight or chance."""
     centred = start - start.sum() / len(start)
     spread = float(centred @ centred)
-    return float(centred @ (start - end)) / spread if spread else 0.0
-
-
-def _reverts(start: FloatArray, end: FloatArray) -> bool:
-    if (share := _share_undone(start, end)) <= LEAST_SHARE:
-        return False
+    share = float(centred @ (start - end)) / spread if spread else 0.0
+    if share <= LEAST_SHARE:
+        return 0.0
     shocks = end - (1 - share) * start
-    return bool(share * start.std() * len(start) ** 0.5 > DICKEY_FULLER * shocks.std())
+    return share if share * spread**0.5 > DICKEY_FULLER * shocks.std() else 0.0

@@ -26,7 +26,8 @@ def taylor_changes(
     derivatives come from a quartic through points on the step itself, so they need no
     scale and never leave the function's domain.
     """
-    moves = end - start
+    # A step that does not move lends itself a way towards the others.
+    moves = np.where(end == start, (start.mean() - start) / 64, end - start)
     # A stride must span many floating-point numbers, even round a huge level.
     resolved = np.maximum(np.abs(moves) / 256, 1e6 * np.spacing(np.abs(start)))
     strides = np.copysign(np.minimum(resolved, np.abs(moves) / 4), moves)

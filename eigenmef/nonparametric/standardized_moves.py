@@ -9,7 +9,7 @@ from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.exceptions import DataError
 from eigenmef.nonparametric.calendar_pattern import CalendarPattern
 from eigenmef.nonparametric.local_drift import (
-    is_travelling,
+    is_transient,
     remove_state_drift,
     remove_trend,
 )
@@ -18,7 +18,7 @@ from eigenmef.nonparametric.local_volatility import (
     Window,
     by_move,
     pilot_variances,
-    tamed_moves,
+    without_outliers,
 )
 from eigenmef.nonparametric.rank_bins import RankBins
 from eigenmef.nonparametric.volatility_patterns import (
@@ -30,6 +30,7 @@ from eigenmef.nonparametric.volatility_patterns import (
 from eigenmef.sample import Sample
 
 FEWEST_MOVES = 50
+UNKNOWN_DRIFT = "absent day under a strong drift"
 COARSE = 3.9  # a run's pilot variance, in squared ticks, below which rounding shows
 # Both are in typical moves.
 LEAST_NOISE, LEAST_TICK = 1e-9, 1e-11
@@ -47,9 +48,11 @@ class EvenMoves:
     ``bins`` groups the moves by level, so that they are symmetric within each group.
     ``patterns`` names what the volatility was found to follow besides time, and
     ``detrended`` says whether a drift in time was taken out too. ``level`` is
-    what the values were divided by at their midpoints, if anything.
+    what the values were divided by at their midpoints, if anything. ``sample`` is
+    without the moves that cannot be judged.
     """
 
+    sample: Sample
     values: FloatArray
     coarse: IntArray
     shares: FloatArray
@@ -88,7 +91,7 @@ class StandardizedMoves:
 def standardize(sample: Sample) -> StandardizedMoves:
     """Take the drift and the volatility out of each move."""
     even = _even_moves(sample)
-    squares = tamed_moves(even.values)
+    squares = without_outliers(even.values)
     squares **= 2
     window, scores = Window.chosen_for(squares), even.values.copy()
     window.divide(scores, squares)
@@ -106,13 +109,26 @@ def _even_moves(sample: Sample) -> EvenMoves:
     squared_ticks = (ticks / unit[::RUN]) ** 2
     floor, pilot = squared_ticks / 4, pilot_variances(moves)
     midpoints = (sample.start + sample.end) / 2
-    travels = is_travelling(moves, midpoints, exposure, pilot + floor)
-    if travels:
-        pilot = remove_state_drift(moves, sample.start, exposure, pilot, floor)
+    calendar = CalendarPattern.of(sample)
+    across_gaps = moves[calendar.gaps] if calendar else 0.0
+    transient = is_transient(moves, midpoints, exposure, pilot + floor)
+    if transient:
+        # A longer step's mean drift is that of a state further along it.
+        steps = sample.steps
+        states = sample.start + (midpoints - sample.start) * (1 - np.min(steps) / steps)
+        pilot = remove_state_drift(moves, states, exposure, pilot, floor)
+        del states
         _require_noise(moves, sample.name)
     moved = sample.start != sample.end
-    detrended = remove_trend(moves, moved)
-    if calendar := CalendarPattern.of(sample):
+    detrended = remove_trend(moves, moved, exposure)
+    if calendar and (transient or detrended):
+        # The dates do not say whether the drift ran on through a day without a row.
+        gaps, is_unknown = calendar.gaps, np.zeros(len(moves), dtype=bool)
+        doubt = (across_gaps - moves[gaps]) * calendar.absent
+        is_unknown[gaps] = doubt**2 > (pilot_variances(moves) + floor)[gaps // RUN]
+        if is_unknown.any():
+            return _even_moves(sample.without(is_unknown, UNKNOWN_DRIFT))
+    if calendar:
         calendar.remove_means(moves, pilot + floor)
     is_coarse = pilot < COARSE * squared_ticks
     coarse = np.flatnonzero(by_move(is_coarse, slice(0, len(moves))))
@@ -128,10 +144,12 @@ def _even_moves(sample: Sample) -> EvenMoves:
     bins = RankBins.of(midpoints - midpoints.min())
     if level := remove_state_pattern(moves, midpoints, bins, moved):
         patterns.append("level")
-    if travels:
+    if transient:
         # What is left of a move is independent of its start, not of its midpoint.
         bins = RankBins.of(sample.start)
-    return EvenMoves(moves, coarse, shares, bins, tuple(patterns), detrended, level)
+    return EvenMoves(
+        sample, moves, coarse, shares, bins, tuple(patterns), detrended, level
+    )
 
 
 def _scaled_moves(sample: Sample) -> tuple[FloatArray, FloatArray, Floats]:

@@ -13,7 +13,7 @@ from eigenmef.nonparametric.local_volatility import (
     TINY,
     relative_sizes,
     run_deviance,
-    tamed_moves,
+    without_outliers,
 )
 from eigenmef.nonparametric.polynomials import best_polynomial, chebyshev_rows
 from eigenmef.nonparametric.rank_bins import RankBins
@@ -63,7 +63,7 @@ def remove_state_pattern(
     The midpoint, unlike the start, takes out the skew that Ito's formula gives a
     move whose volatility depends on the state.
     """
-    squares, counts = tamed_moves(moves), bins.counts
+    squares, counts = without_outliers(moves), bins.counts
     if moved.all():
         # Once a fast drift is taken out, a move's mean depends on its midpoint.
         means = bins.totals(squares) / np.maximum(counts, 1)

@@ -222,8 +222,16 @@ def with_holes(rng: Generator, count: int = 10, length: int = 40) -> pd.Series:
     return series[~np.isin(np.arange(len(series)), missing)]
 
 
-def days_dropped(rng: Generator, share: float = 0.5) -> pd.Series:
-    return on_weekdays(cir(rng))[rng.random(DAYS + 1) >= share]
+def days_dropped(rng: Generator, share: float = 0.5, base: Any = cir) -> pd.Series:
+    path = base(rng)
+    return on_weekdays(path)[rng.random(len(path)) >= share]
+
+
+def at_random_rows(rng: Generator, base: Any, share: float = 0.5) -> pd.Series:
+    """This share of the rows, labelled by their time."""
+    path = base(rng)
+    rows = np.flatnonzero(rng.random(len(path)) < share)
+    return pd.Series(path[rows], rows * DAY)
 
 
 def random_times(rng: Generator, noise: float = 0.0) -> pd.Series:

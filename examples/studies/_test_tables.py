@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from _test_designs import (
     CIR_DAILY_DEVIATION,
+    at_random_rows,
     brownian,
     calm_years,
     cir,
@@ -108,6 +109,17 @@ CALENDARS: Designs = {
     ),
     "Monday doubled, n = 250": p(on_calendar, variances=MONDAY_DOUBLED, n=250),
     "Holidays with no variance": p(on_calendar, holiday=0),
+}
+DECAY = p(cir, kappa=2, mu=1, sigma=1e-3, x0=5.0, n=500)
+SMALL_NOISE: Designs = {
+    "Small noise, 4% of weekdays missing": p(days_dropped, share=0.04, base=DECAY),
+    "Small noise, 20% of weekdays missing": p(days_dropped, share=0.2, base=DECAY),
+    "Small noise, uneven steps": p(at_random_rows, base=DECAY),
+}
+GROWTH = p(euler, drift=lambda x: 3 * x * (2 - x), sigma=0.003, x0=0.1, n=400)
+HELD_OUT_SMALL_NOISE: Designs = {
+    "Logistic growth, 10% of weekdays missing": p(days_dropped, share=0.1, base=GROWTH),
+    "Logistic growth, uneven steps": p(at_random_rows, base=GROWTH, share=0.6),
 }
 JUMPS: Designs = {
     "The paper's jump design": p(paper_volatility, rate=0.2),
@@ -221,7 +233,7 @@ REPEATS_AND_JUMPS: Designs = {
     "A peg of 500 days ends by 40 deviations": p(peg, length=500, size=40),
     "A peg of 30 days ends by 25 deviations": p(peg, length=30, size=25),
 }
-# Continuous paths that the test is known to reject too often.
+# Continuous paths that strain the test.
 BEYOND_REACH: Designs = {
     "Log-normal volatility, kappa = 25": p(log_volatility, kappa=25, spread=0.5),
     "Start beside a pole of the drift, n = 100": p(

@@ -20,9 +20,11 @@ from _test_tables import (
     HELD_OUT_CALENDARS,
     HELD_OUT_CONTINUOUS,
     HELD_OUT_JUMPS,
+    HELD_OUT_SMALL_NOISE,
     JUMPS,
     REPEATS,
     REPEATS_AND_JUMPS,
+    SMALL_NOISE,
     Designs,
 )
 
@@ -33,12 +35,15 @@ TABLES = {
     "Continuous paths": CONTINUOUS | HELD_OUT_CONTINUOUS,
     "Continuous paths in awkward data": AWKWARD,
     "Continuous paths on a calendar": CALENDARS | HELD_OUT_CALENDARS,
+    "Continuous paths under a strong drift": SMALL_NOISE | HELD_OUT_SMALL_NOISE,
     "Paths with jumps": JUMPS | HELD_OUT_JUMPS,
     "Continuous paths with stale or filled quotes": REPEATS,
     "Paths that rest between jumps": REPEATS_AND_JUMPS,
     "Continuous paths beyond the test's reach": BEYOND_REACH,
 }
-HELD_OUT = HELD_OUT_CONTINUOUS | HELD_OUT_CALENDARS | HELD_OUT_JUMPS
+HELD_OUT = (
+    HELD_OUT_CONTINUOUS | HELD_OUT_CALENDARS | HELD_OUT_JUMPS | HELD_OUT_SMALL_NOISE
+)
 OTHERS = ["dated", "BNS", "LM 16", "LM 270"]
 
 

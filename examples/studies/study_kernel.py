@@ -8,7 +8,7 @@ no part in choosing the method. "L" is the generator, and "Ito" the diffusion op
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
@@ -153,6 +153,23 @@ def poisson_times(rng: Generator, kappa: float = 0.25, n: int = 2000) -> pd.Seri
     return pd.Series(list(path), np.append(0, steps.cumsum()))
 
 
+def noisy(design: Design, share: float) -> Design:
+    """With errors of ``share`` deviations of a move."""
+
+    def draw(rng: Generator) -> FloatArray:
+        path = design.draw(rng)
+        return path + share * np.diff(path).std() * rng.normal(size=len(path))
+
+    return replace(design, draw=draw)
+
+
+def averaged(design: Design, rows: int = 21) -> Design:
+    def draw(rng: Generator) -> FloatArray:
+        return design.draw(rng)[1:].reshape(-1, rows).mean(axis=1)
+
+    return Design(design.law, draw, rows * DAY)
+
+
 def double_well(x: Floats) -> Floats:
     return 2 * (x - x * x * x)
 
@@ -205,13 +222,20 @@ DESIGNS = {
         reverting_law(0.25), poisson_times, dt=None
     ),
     "Long: CIR (0.3, 5, 0.9), 0.3, n = 150 †": cir(0.3, 5, 0.9, n=150, dt=1),
-    "Long: exponential OU, 0.3, n = 3,000 †": exponential(75, 0.4, n=3000),
+    "Long: exponential OU, 0.3, n = 3,000": exponential(75, 0.4, n=3000),
     "Long: hyperbolic, dt = 0.125, n = 2,000 †": unit_noise(
         hyperbolic, 0.125, n=2000, substeps=20
     ),
     "Long: skewed, dt = 0.25, n = 1,000 †": unit_noise(
         skewed, 0.25, n=1000, substeps=20
     ),
+    "Long: exponential OU, 0.15, n = 1,500 †": exponential(38, 0.5, n=1500),
+    "Noise of 0.8 moves: OU, kappa = 20": noisy(reverting(20), 0.8),
+    "Noise of half a move: CIR †": noisy(cir(*PAPER), 0.5),
+    "Noise of a move: double well †": noisy(unit_noise(double_well), 1),
+    "Noise of half a move: CIR (20, 1, 2) †": noisy(cir(20, 1, 2), 0.5),
+    "Monthly means: OU, kappa = 2, n = 480": averaged(reverting(2, n=21 * 480)),
+    "Monthly means: CIR, n = 1,200 †": averaged(cir(*PAPER, n=21 * 1200)),
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from _test_designs import brownian, cir, on_calendar, on_weekdays, student
+from _test_tables import SMALL_NOISE
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
@@ -73,24 +74,36 @@ def test_the_summary_says_when_the_tick_is_coarse(smooth):
     assert "The tick is coarse" not in words(run(smooth.round(5)))
 
 
-def test_the_start_of_a_storm_is_not_called_a_jump_beside_no_rejection():
+def test_the_start_of_a_storm_is_no_jump():
     moves = np.random.default_rng(0).standard_normal(2000)
     moves[1000] = 1
     moves[1000:] *= 10
     results = run(moves.cumsum())
-    assert results.pvalue > 0.05 and results.jumps.index[0] == 1000
-    text = words(results)
-    assert "Sudden moves" in text and "a rise in volatility can explain" in text
-    assert "Jumps" not in text
+    assert results.pvalue > 0.05 and results.jumps.empty
 
 
-def test_a_move_that_rejects_is_named_though_the_past_does_not_date_it():
+def test_a_storm_hides_no_later_jump():
     moves = np.random.default_rng(0).standard_normal(2000)
     moves[600:1000] *= 5
     moves[1100] = 12
-    results = run(moves.cumsum())
-    assert results.pvalue < 0.05 and 1100 not in results.jumps.index
-    assert "at 1100, stands out only with hindsight" in words(results)
+    assert run(moves.cumsum()).jumps["score"][1100] == pytest.approx(12, rel=0.2)
+
+
+@pytest.mark.parametrize("name", SMALL_NOISE)
+def test_a_strong_drift_over_lost_rows_or_uneven_steps_is_no_jump(name):
+    rng = np.random.default_rng(0)
+    assert sum(run(SMALL_NOISE[name](rng)).pvalue < 0.05 for _ in range(20)) <= 4
+
+
+def test_moves_that_cannot_be_judged_are_listed_and_later_jumps_keep_their_dates():
+    path = on_weekdays(cir(np.random.default_rng(1), 2, 1, 1e-3, 500, x0=5.0))
+    path.iloc[400:] += 0.002
+    lost = path.drop(path.index[50])
+    results = run(lost)
+    assert list(results.dropped.index) == [path.index[51]]
+    assert list(results.jumps.index) == [path.index[400]]
+    clean = results.refit(EigenMEF(Vasicek()).fit(lost, observed="points"))
+    assert list(clean.dropped.index) == [path.index[400]]
 
 
 def test_bandwidth_diagnostics_repeat_the_test_at_each_bandwidth(smooth):

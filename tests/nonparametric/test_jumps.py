@@ -8,7 +8,7 @@ from numpy.polynomial import chebyshev
 from scipy import stats
 
 from eigenmef.hypothesis import DiffusionHypothesisTest
-from eigenmef.nonparametric.jumps import detect_jumps, past_deviations
+from eigenmef.nonparametric.jumps import past_deviations, without_jumps
 from eigenmef.nonparametric.local_volatility import Window, run_variances
 from eigenmef.nonparametric.polynomials import best_polynomial, chebyshev_rows
 from eigenmef.nonparametric.rank_bins import RankBins
@@ -24,7 +24,7 @@ def rng():
 
 def jump_rows(data):
     sample = as_sample(data)
-    return list(sample.positions[detect_jumps(sample)] + 1)
+    return list(np.setdiff1d(sample.positions, without_jumps(sample).positions) + 1)
 
 
 @pytest.mark.parametrize(
@@ -90,10 +90,12 @@ def test_a_move_over_the_deviation_along_it_is_the_move_of_lampertis_transform()
 @pytest.mark.parametrize("before", [0, 300])
 def test_the_end_of_a_peg_is_the_only_jump(rng, before):
     # Neither the float after it nor earlier visits to its level look like jumps.
-    for _ in range(10):
+    found = []
+    for _ in range(40):
         earlier, later = rng.standard_normal(before), rng.standard_normal(500)
-        path = np.r_[earlier, np.zeros(500), 40, later].cumsum()
-        assert jump_rows(path) == [before + 500]
+        found.append(jump_rows(np.r_[earlier, np.zeros(500), 40, later].cumsum()))
+    assert all(before + 500 in rows for rows in found)
+    assert np.mean([len(rows) > 1 for rows in found]) <= 0.05
 
 
 def test_the_spread_of_a_coarse_move_offsets_what_rounding_adds(rng):
@@ -104,15 +106,13 @@ def test_the_spread_of_a_coarse_move_offsets_what_rounding_adds(rng):
     assert stats.kstat(moves + spread, 4) == pytest.approx(0, abs=0.015)
 
 
-def test_the_mask_is_what_the_test_lists(rng):
+def test_what_is_left_out_is_what_the_test_lists(rng):
     path = rng.standard_t(3, 2000).cumsum()
     path[500:510] = np.nan
     listed = list(DiffusionHypothesisTest(path).run().jumps.index)
-    sample = as_sample(path)
-    assert listed and listed == list(sample.end_index[detect_jumps(sample)])
-    assert detect_jumps(sample, 1e-4).sum() < len(listed)
-    with pytest.raises(ValueError, match="alpha=5"):
-        detect_jumps(sample, 5)
+    assert listed and listed == list(
+        without_jumps(as_sample(path)).dropped.query('reason == "jump"').index
+    )
 
 
 def test_a_move_across_a_hole_is_no_jump(rng):
@@ -168,7 +168,7 @@ def test_the_window_narrows_and_measures_wandering_volatility(rng):
     window = Window.chosen_for(squares * np.exp(logs))
     # Means of k steps of a walk with variance s differ by a variance of 2 s k / 3.
     assert window.reach == 8
-    assert 4 * window.wander == pytest.approx(2 * 0.02 * 8 / 3, rel=0.15)
+    assert 4 * window.excess_error == pytest.approx(2 * 0.02 * 8 / 3, rel=0.15)
 
 
 def test_run_variances_are_unbiased(rng):

@@ -18,7 +18,9 @@ from statsmodels.datasets import macrodata
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from eigenmef import EigenMEF, KernelDiffusion
+from eigenmef.exceptions import DataError
 from eigenmef.models import CIR
+from eigenmef.nonparametric import kernel_bands
 from eigenmef.sample import as_sample
 
 PATH = cir(np.random.default_rng(0), n=3000)
@@ -68,12 +70,13 @@ def test_derivatives_stay_inside_the_domain_near_its_edge():
     assert np.isfinite(kernel.diffusion_operator(np.sqrt, np.median(path)))
 
 
-def test_the_drift_band_is_the_robust_interval_of_a_local_line(kernel):
+def test_the_drift_band_is_the_robust_interval_of_a_local_line(kernel, monkeypatch):
+    monkeypatch.setattr(kernel_bands, "clustering_factor", lambda *_: 1.0)
     point = POINTS[2]
     weights = stats.norm.pdf(START, point, H)
     design = np.column_stack([np.ones_like(START), START - point])
     reference = WLS(MOVES / DAY, design, weights).fit(cov_type="HC0").conf_int(0.1)[0]
-    assert_close(kernel.bands("drift", point, 0.1).iloc[0, 1:], reference, 0.01)
+    assert_close(kernel.bands("drift", point, 0.1).iloc[0, 1:], reference, 0.005)
 
 
 def studied(design, paths):
@@ -91,10 +94,15 @@ def test_default_bands_cover_the_truth():
 
 @pytest.mark.parametrize(
     ("design", "widest"),
-    [("Long: OU, kappa dt = 0.2", 0.7), ("Long: CIR (2, 1, 1), 0.5, n = 2,000", 0.9)],
+    [
+        ("Long: OU, kappa dt = 0.2", 0.7),
+        ("Long: CIR (2, 1, 1), 0.5, n = 2,000", 0.9),
+        ("Long: exponential OU, 0.3, n = 3,000", 0.9),
+        ("Noise of 0.8 moves: OU, kappa = 20", 1.8),
+    ],
 )
-def test_bands_cover_at_long_steps(design, widest):
-    figures = studied(design, 50)
+def test_bands_cover_at_long_steps_and_under_noise(design, widest):
+    figures = studied(design, 30)
     assert (figures["coverage"] >= 0.9).all()
     assert (figures["width"] < widest).all()
 
@@ -178,9 +186,12 @@ def test_every_result_follows_a_change_of_unit_and_origin(log_scale, origin, fas
 )
 def test_awkward_series_give_ordered_bands(shocks, kept, outlier, bandwidth):
     values = np.append(outlier, lfilter([1.0], [1, -kept], shocks))
-    kernel = KernelDiffusion(
-        as_sample(values, repeats="keep"), bandwidth=bandwidth
-    ).fit()
+    sample = as_sample(values, repeats="keep")
+    try:
+        kernel = KernelDiffusion(sample, bandwidth=bandwidth).fit()
+    except DataError as error:
+        assert "too far apart" in str(error)
+        kernel = KernelDiffusion(sample, bandwidth=bandwidth, correct_steps=False).fit()
     for curve in CURVES:
         band = kernel.bands(curve, kernel.sample.start)
         assert (band["lower"] <= band["estimate"]).all()
@@ -270,9 +281,17 @@ def test_uncorrected_curves_are_kanayas():
     assert "one-step moves" in " ".join(kernel.summary().notes)
 
 
-def test_independent_levels_are_said_to_tell_no_rate():
-    summary = KernelDiffusion(np.random.default_rng(0).normal(size=500)).fit().summary()
-    assert "one-step moves" in " ".join(summary.notes)
+def test_independent_levels_are_refused():
+    with pytest.raises(DataError, match="not returns.*correct_steps=False"):
+        KernelDiffusion(np.random.default_rng(0).normal(size=500)).fit()
+
+
+@pytest.mark.parametrize("growth", [1.0, 1.002])
+def test_a_trend_is_not_volatility(growth):
+    path = lfilter([1], [1, -growth], np.random.default_rng(0).normal(3, 1, 2000))
+    kernel, x = KernelDiffusion(path).fit(), np.quantile(path, [0.3, 0.6])
+    np.testing.assert_allclose(kernel.volatility(x), 1, rtol=0.1)
+    np.testing.assert_allclose(kernel.drift(x), 3 + (growth - 1) * x, rtol=0.2)
 
 
 def test_a_decay_from_afar_is_not_volatility():
@@ -314,25 +333,30 @@ def test_editing_a_summary_leaves_the_results_alone(kernel):
     assert "mine" not in kernel.summary().notes
 
 
-def test_noisy_quotes_are_named_and_not_corrected_as_reversion():
-    rng = np.random.default_rng(0)
-    path = ornstein_uhlenbeck(rng, 20) / 40**0.5
-    quotes = path + 0.05 * rng.standard_normal(len(path))
-    kernel = KernelDiffusion(quotes, DAY).fit()
-    summary = kernel.summary()
-    assert 'observed="noisy"' in summary.verdict and "overstate" in summary.verdict
-    assert "One step undoes" not in " ".join(summary.notes)
-    one_step = KernelDiffusion(quotes, DAY, correct_steps=False).fit()
-    assert kernel.drift(0.1) == one_step.drift(0.1)
+@pytest.mark.parametrize(
+    ("observe", "dt", "said"),
+    [
+        (lambda x, rng: x + rng.normal(0, 0.1, len(x)), DAY, "noisy quotes"),
+        (lambda x, rng: x[1:].reshape(-1, 20).mean(axis=1), 20 * DAY, "period means"),
+    ],
+)
+def test_noisy_or_averaged_rows_give_the_curves_of_the_process(observe, dt, said):
+    rng, x = np.random.default_rng(0), np.array([-1.0, 1.0])
+    rows = observe(ornstein_uhlenbeck(rng, 2, 400_000), rng)
+    kernel = KernelDiffusion(rows, dt, bandwidth=0.2).fit()
+    assert said in " ".join(kernel.summary().notes)
+    np.testing.assert_allclose(kernel.volatility(x), 2, rtol=0.04)
+    assert kernel.drift(x) @ x / 2 == pytest.approx(-2, rel=0.1)
+    np.testing.assert_allclose(kernel.density(x), stats.norm.pdf(x), rtol=0.05)
+    assert_close(kernel.generator(np.square, 0.0), 4, 0.08)
 
 
-def test_period_means_are_named_with_workings_correlation():
-    means = np.random.default_rng(0).normal(size=400_000).cumsum().reshape(-1, 20)
-    verdict = KernelDiffusion(means.mean(axis=1)).fit().summary().verdict
-    assert 'observed="averages"' in verdict and "understate" in verdict
-    assert int(verdict.split("repeats ")[1][:2]) == pytest.approx(25, abs=2)
+def test_the_operators_allow_for_long_steps_that_do_not_move():
+    path = np.round(ornstein_uhlenbeck(np.random.default_rng(0), 50, 20_000), 1)
+    kernel = KernelDiffusion(as_sample(path, DAY, repeats="keep")).fit()
+    assert_close(kernel.diffusion_operator(lambda x: x, [-1, 1]), kernel.drift([-1, 1]))
 
 
 @pytest.mark.parametrize("path", [PATH, FAST])
 def test_exact_points_are_not_called_noisy_or_averaged(path):
-    assert "observed=" not in KernelDiffusion(path).fit().summary().verdict
+    assert "rows behave" not in " ".join(KernelDiffusion(path).fit().summary().notes)

@@ -99,10 +99,7 @@ class KanayaStatistics:
     def min_effective_obs(self) -> float:
         """The smallest kernel weight round any observation, its own counting 1."""
         states, lattice = self.sample.start, self._lattice
-        counts = lattice.zeros(1)
-        for rows in blocks(len(states)):
-            lattice.add(counts, states[rows], [1.0])
-        sums = smooth(counts)
+        sums = smooth(lattice.totals(states, [1.0]))
         return min(
             float(lattice.read(sums, states[rows])[0].min())
             for rows in blocks(len(states))

@@ -14,7 +14,7 @@ from eigenmef.exceptions import DataError
 from eigenmef.hypothesis.diffusion.kanaya import KanayaStatistics
 from eigenmef.hypothesis.diffusion.standardized import Moments, StandardizedStatistics
 from eigenmef.hypothesis.diffusion.summary import summarize
-from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE
+from eigenmef.hypothesis.verdicts import LEVEL, SMALLEST_PVALUE
 from eigenmef.nonparametric.bandwidth import paper_bandwidth
 from eigenmef.nonparametric.jumps import Jumps
 from eigenmef.nonparametric.standardized_moves import StandardizedMoves, standardize
@@ -45,7 +45,7 @@ class DiffusionTestResults(Summarized, SampleResults):
     bandwidth_diagnostics : DataFrame
         The test at other bandwidths.
     jumps : DataFrame
-        The moves too large for the volatility before them, by date.
+        The moves that stand out, by date. Empty unless the default test rejects.
     m_hat, m2_hat : float
         Kanaya's statistics, under either method.
     dt, nobs, dropped
@@ -63,6 +63,7 @@ class DiffusionTestResults(Summarized, SampleResults):
     sample: Sample
     method: str
     _given_bandwidth: float | None
+    _given_moves: StandardizedMoves | None
 
     @property
     def bandwidth(self) -> float:
@@ -94,13 +95,13 @@ class DiffusionTestResults(Summarized, SampleResults):
 
     @property
     def jumps(self) -> pd.DataFrame:
-        """The moves too large for the volatility before them, by their end's date.
+        """The moves that stand out, by their end's date, if the default test rejects.
 
-        ``change`` is in the data's unit and ``score`` in past deviations. ``pvalue``
-        allows for the search: a continuous path has any row here at most about one
-        time in twenty, unless its volatility leaps.
+        ``change`` is in the data's unit. ``score`` is in deviations of the moves before
+        it or, if it stands out only with hindsight, of those on both sides. ``pvalue``
+        allows for the search.
         """
-        rows, sample = self._jumps.rows, self.sample
+        rows, sample = self._jumps.rows, self._moves.even.sample
         columns = {
             "change": sample.end[rows] - sample.start[rows],
             "score": self._jumps.scores,
@@ -163,7 +164,7 @@ class DiffusionTestResults(Summarized, SampleResults):
                 f"fit is a {type(fit).__name__}, not the results of a fit. Pass what "
                 "EigenMEF(model).fit(data) returns."
             )
-        ours, theirs = self.sample, fit.sample
+        ours, theirs = self._moves.even.sample, fit.sample
         if not np.array_equal(ours.values, theirs.values):
             raise DataError(
                 f"fit is of other data: it has {_describe(theirs)} and the test has "
@@ -175,7 +176,7 @@ class DiffusionTestResults(Summarized, SampleResults):
 
     @cached_property
     def _moves(self) -> StandardizedMoves:
-        return standardize(self.sample)
+        return self._given_moves or standardize(self.sample)
 
     @cached_property
     def _moments(self) -> Moments:
@@ -183,7 +184,11 @@ class DiffusionTestResults(Summarized, SampleResults):
 
     @cached_property
     def _jumps(self) -> Jumps:
-        return Jumps.of(self.sample, self._moves)
+        """None unless the default test rejects, as a leap in volatility is no jump."""
+        width = self.bandwidth / self._deviation
+        if StandardizedStatistics(self._moves, self._moments, width).pvalue < LEVEL:
+            return Jumps.of(self._moves)
+        return Jumps(np.empty(0, np.intp), np.empty(0), np.empty(0))
 
     @cached_property
     def _kanaya(self) -> KanayaStatistics:
@@ -215,16 +220,20 @@ class DiffusionTestResults(Summarized, SampleResults):
             bandwidths["given"] = self.bandwidth
         moves = (self.sample.end - self.sample.start) / self._deviation
         step = float(moves @ moves) / self.nobs
-        return {
-            label: Diagnostics.of(
-                self._chosen if h == self.bandwidth else self._at(h),
+        modulus_of_continuity, rows = math.sqrt(step * math.log1p(1 / step)), {}
+        for label, h in bandwidths.items():
+            test = self._chosen if h == self.bandwidth else self._at(h)
+            width = h / self._deviation
+            rows[label] = Diagnostics(
                 h,
-                h / self._deviation,
-                step,
-                self.nobs,
+                test.statistic,
+                test.pvalue,
+                test.min_effective_obs,
+                Th2=self.nobs * step * width**2,
+                ndt2=self.nobs * step**2,
+                step_ratio=modulus_of_continuity / width,
             )
-            for label, h in bandwidths.items()
-        }
+        return rows
 
 
 def _describe(sample: Sample) -> str:
@@ -245,19 +254,3 @@ class Diagnostics(NamedTuple):
     Th2: float
     ndt2: float
     step_ratio: float
-
-    @classmethod
-    def of(
-        cls, test: Statistics, h: float, width: float, step: float, count: int
-    ) -> Diagnostics:
-        """``width`` is ``h``, and ``step`` the mean squared move, in units of sd(X)."""
-        modulus_of_continuity = math.sqrt(step * math.log1p(1 / step))
-        return cls(
-            h,
-            test.statistic,
-            test.pvalue,
-            test.min_effective_obs,
-            Th2=count * step * width**2,
-            ndt2=count * step**2,
-            step_ratio=modulus_of_continuity / width,
-        )

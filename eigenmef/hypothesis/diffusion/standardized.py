@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray
-from eigenmef.hypothesis.verdicts import CRITICAL_LEVELS, SMALLEST_PVALUE
+from eigenmef.hypothesis.verdicts import CRITICAL_LEVELS, SMALLEST_PVALUE, tippett
 from eigenmef.nonparametric.jumps import sidak_pvalues
 from eigenmef.nonparametric.local_volatility import Window
 from eigenmef.nonparametric.standardized_moves import SPREAD, StandardizedMoves
@@ -48,12 +48,8 @@ class StandardizedStatistics:
 
     @cached_property
     def pvalue(self) -> float:
-        """Tippett's smallest p-value, with weights; exact for independent parts."""
-        hazard = min(
-            -math.log1p(-min(pvalue, 1 - 1e-16)) / weight
-            for (_, pvalue), weight in zip(self.rows, WEIGHTS, strict=True)
-        )
-        return -math.expm1(-hazard / (1 + SHORT_SAMPLE / len(self.moves.scores)))
+        factor = 1 + SHORT_SAMPLE / len(self.moves.scores)
+        return tippett([p for _, p in self.rows], [factor * w for w in WEIGHTS])
 
     @property
     def statistic(self) -> float:
@@ -76,7 +72,7 @@ class StandardizedStatistics:
 # Squared normal scores are cut off here, so that no single move carries a moment.
 SKEW_CAP, KURTOSIS_CAP = 3.0**2, 3.5**2
 # The share of the allowance for wandering volatility that may itself be wrong.
-KURTOSIS_DOUBT = 0.2
+ALLOWANCE_ERROR = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,8 +172,8 @@ def _kurtosis(mean: float, count: int, window: Window) -> tuple[float, float]:
     """The mean quartic in standard errors, and the chance of a larger one."""
     centre, deviation, skew = _quartic_law()
     score = (mean - centre) / deviation * math.sqrt(count)
-    allowance = 3 * window.wander * math.sqrt(count / 24)
-    score /= math.hypot(1, KURTOSIS_DOUBT * allowance)
+    allowance = 3 * window.excess_error * math.sqrt(count / 24)
+    score /= math.hypot(1, ALLOWANCE_ERROR * allowance)
     dof = 8 * count / skew**2
     return score, float(chdtrc(dof, max(dof + score * math.sqrt(2 * dof), 0)))
 

@@ -22,11 +22,11 @@ HYPOTHESES = (
     "H1: the path has jumps",
 )
 DIAGNOSTICS = ["h", "statistic", "p-value", "min obs", "T h^2", "n dt^2", "step / h"]
-FINDINGS = {
-    "skewness": "the moves are skewed",
-    "kurtosis": "the tails are heavy",
-    "largest move": "the largest move is too large",
-}
+FINDINGS = (
+    "the moves are skewed",
+    "the tails are heavy",
+    "the largest move is too large",
+)
 UNRELIABLE = (
     "This p-value is unreliable: the paper's procedure rejects true nulls far more "
     "often than it claims, and depends on the unit of the data. It is here for "
@@ -54,7 +54,7 @@ def summarize(results: DiffusionTestResults) -> Summary:
     if isinstance(test, StandardizedStatistics):
         tables = [Table(["statistic", "p-value"], COMPONENTS, test.rows, "Components")]
         tables += _jump_tables(results)
-        verdict = _verdict(results, test)
+        verdict = _verdict(test, len(results._jumps.rows))
         notes += _method_notes(test)
     else:
         parts = test.components.rename(columns={"pvalue": "p-value"})
@@ -72,59 +72,32 @@ def _jump_tables(results: DiffusionTestResults) -> list[Table]:
         return []
     order = np.argsort(-np.abs(jumps.scores))[:JUMPS_SHOWN]
     shown = jumps.rows[order]
-    kind = "jumps" if results.pvalue < LEVEL else "sudden moves"
-    title = kind.capitalize()
+    title = "Jumps"
     if len(jumps.rows) > len(shown):
-        title = f"The {len(shown)} clearest of {len(jumps.rows):,} {kind}"
+        title = f"The {len(shown)} clearest of {len(jumps.rows):,} jumps"
     labels = [sample.label(row + 1) for row in sample.positions[shown]]
     rows = [
         [sample.start[k], sample.end[k], sample.end[k] - sample.start[k], score]
         for k, score in zip(shown, jumps.scores[order], strict=True)
     ]
-    return [Table(["from", "to", "change", "past deviations"], labels, rows, title)]
+    return [Table(["from", "to", "change", "deviations"], labels, rows, title)]
 
 
-def _verdict(results: DiffusionTestResults, test: StandardizedStatistics) -> str:
-    jumps = len(results._jumps.rows)
+def _verdict(test: StandardizedStatistics, jumps: int) -> str:
     if test.pvalue >= LEVEL:
-        verdict = (
+        return (
             "Continuous paths are not rejected at the 5% level. That does not show "
             "that the series is Markov, or that any one model fits it."
         )
-        if jumps:
-            verdict += (
-                " A sudden move, listed in .jumps, is large beside the moves before "
-                "it. Beside those after it too, chance or a rise in volatility can "
-                "explain it."
-            )
-        return verdict
-    failed = [
-        name for name, (_, p) in zip(COMPONENTS, test.rows, strict=True) if p < LEVEL
-    ]
-    sentences = [
+    found = [k for k, (_, p) in zip(FINDINGS, test.rows, strict=True) if p < LEVEL]
+    dated = {0: "No single move stands", 1: "One move stands"}
+    return (
         "Continuous paths are rejected at the 5% level: the series does not move as a "
-        "diffusion does.",
-        f"Beside the local volatility, {listed([FINDINGS[name] for name in failed])}.",
-    ]
-    largest = np.abs(test.moves.scores).argmax()
-    if "largest move" in failed and largest not in results._jumps.rows:
-        label = results.sample.label(results.sample.positions[largest] + 1)
-        sentences.append(
-            f"That move, at {label}, stands out only with hindsight, so it is not in "
-            ".jumps, which judges by the past."
-        )
-    elif not jumps:
-        sentences.append("No single move stands out as a jump.")
-    if jumps:
-        dated = "One move is a jump" if jumps == 1 else f"{jumps:,} moves are jumps"
-        sentences.append(
-            f"{dated} by the volatility before {'it' if jumps == 1 else 'them'}."
-        )
-    sentences.append(
-        f"Try {WITH_JUMPS}; or, if MarkovTest finds clustered volatility too, "
-        f"{WITH_BOTH}. {ANY_BASE}"
+        f"diffusion does. Beside the local volatility, {listed(found)}. "
+        f"{dated.get(jumps, f'{jumps:,} moves stand')} out as "
+        f"{'jumps' if jumps > 1 else 'a jump'}. Try {WITH_JUMPS}; or, if MarkovTest "
+        f"finds clustered volatility too, {WITH_BOTH}. {ANY_BASE}"
     )
-    return " ".join(sentences)
 
 
 def _stability(pvalues: list[float]) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from eigenmef.hypothesis.diffusion.results import DiffusionTestResults
 from eigenmef.nonparametric.bandwidth import checked_bandwidth
-from eigenmef.nonparametric.standardized_moves import FEWEST_MOVES
+from eigenmef.nonparametric.standardized_moves import FEWEST_MOVES, standardize
 from eigenmef.sample import one_series
 
 METHODS = ("standardized", "kanaya")
@@ -22,7 +22,7 @@ class DiffusionHypothesisTest:
         statistic = -log(pvalue).
 
     In daily data, weekends, weekdays and days without a row have their own variance.
-    Jumps are dated apart from the verdict, against the volatility before each move.
+    After a rejection, the moves that stand out are dated as jumps.
 
     Parameters
     ----------
@@ -83,6 +83,8 @@ class DiffusionHypothesisTest:
         -------
         DiffusionTestResults
         """
-        results = DiffusionTestResults(self.sample, self.method, self.bandwidth)
+        moves = standardize(self.sample) if self.method == "standardized" else None
+        sample = moves.even.sample if moves else self.sample
+        results = DiffusionTestResults(sample, self.method, self.bandwidth, moves)
         _ = results.pvalue  # data that cannot be tested is refused here, not on use
         return results
