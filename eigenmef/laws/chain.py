@@ -101,7 +101,7 @@ class SpeedMeasure:
             if mesh.walls[end] and mesh.stretch.has_end and cuts[end] == mesh.edges[end]
         ]
 
-    def __call__(self, generator: Generator, sticky: bool = False) -> FloatArray:
+    def __call__(self, generator: Generator, sticky: bool = True) -> FloatArray:
         """With ``sticky``, each tail includes the time that a path waits at its end.
 
         A noise that dies out more slowly than a square root leaves only the drift to
@@ -118,15 +118,15 @@ class SpeedMeasure:
         for end, sites in self._tails if sticky else ():
             potential, log_noise = sites.read(generator.potential, generator.log_noise)
             state = np.array(generator.model.support)[[end]]
-            inward = coefficients(generator.model, generator.point, state)[0][0]
-            inward *= -1 if end else 1
+            drift = coefficients(generator.model, generator.point, state)[0][0]
+            inward = np.maximum(-drift if end else drift, 0)
             power = (log_noise[1] - log_noise[0]) / self._inward
-            if 0.05 < power < 0.5 and inward >= 0 and np.isfinite(state[0]):
+            if 0.05 < power < 0.5 and np.isfinite(state[0]):
                 atom = 2 * potential[0] + log_noise[0] - np.log(2 * inward + 1e-150)
                 masses[end] = max(masses[end], atom)
         return masses
 
-    def of_cells(self, generator: Generator, sticky: bool = False) -> FloatArray:
+    def of_cells(self, generator: Generator, sticky: bool = True) -> FloatArray:
         """Those between the positions, with each tail in the cell beside it."""
         masses = self(generator, sticky)
         masses[[1, -2]] = np.logaddexp(masses[[1, -2]], masses[[0, -1]])
@@ -151,9 +151,9 @@ class Cells:
         self._sites = Sites(mesh, positions)
         self._measure = SpeedMeasure(generator, self.faces)
 
-    def chains(self, generator: Generator, sticky: bool = False) -> tuple[Chain, Chain]:
+    def chains(self, generator: Generator) -> tuple[Chain, Chain]:
         level, potential = self._sites.read(generator.level, generator.potential)
-        masses = self._measure.of_cells(generator, sticky)
+        masses = self._measure.of_cells(generator)
 
         def chain(mass: FloatArray, width: int) -> Chain:
             gaps = np.diff(level[width // 2 :: width])
@@ -169,7 +169,7 @@ class Cells:
         level, potential = self._sites.read(generator.level, generator.potential)
         rises = 2 * np.diff(potential[1::2])
         rates = 1 / exprel([-rises, rises]) / (2 * np.diff(level[1::2]) ** 2)
-        exact = np.array(self.chains(generator, sticky=True)[1].rates)
+        exact = np.array(self.chains(generator)[1].rates)
         for end, links in (0, slice(_BESIDE_WALL)), (-1, slice(-_BESIDE_WALL, None)):
             if self.walls[end]:
                 rates[:, links] = exact[:, links]

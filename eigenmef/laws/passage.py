@@ -148,7 +148,7 @@ def _extrapolate(
     way = 1 if target > 0 else -1
     edges = mesh.edges[way * mesh.edges <= way * target][::way]
     measure = SpeedMeasure(generator, mesh.edges[[0, -1]])
-    behind = measure(generator, sticky=True)[0 if way > 0 else -1]
+    behind = measure(generator)[0 if way > 0 else -1]
 
     def lay(counts: np.ndarray) -> _Cells:
         ranks = np.append(0, counts.cumsum())
@@ -212,6 +212,6 @@ def _over_speed_measure(
     measure = SpeedMeasure(generator, edges[[0, -1]])
     outer = Sites(generator.mesh, edges[[end]]).read(generator.log_speed)[0, 0]
     # The measure stands in a huge mass for an infinite one.
-    absorbs = measure(generator)[end] - outer > 25
-    absorbs |= measure(generator, sticky=True)[end] - outer > 250
+    absorbs = measure(generator, sticky=False)[end] - outer > 25
+    absorbs |= measure(generator)[end] - outer > 250
     return None if absorbs and count > len(ladder) else generator

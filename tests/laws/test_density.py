@@ -221,3 +221,14 @@ def test_density_is_finite_where_conditions_fail(model, point):
     x = np.random.default_rng(0).permutation(np.geomspace(1e-3, 0.95, 100))
     rows = model, np.array(point, float), x[:-1], x[1:], 0.1
     assert np.isfinite([log_density(*rows), normal_scores(*rows)]).all()
+
+
+@pytest.mark.parametrize("gamma", [0.1, 0.25, 0.4])
+@pytest.mark.parametrize("time", [1 / 52, 0.5])
+def test_a_path_that_waits_at_zero_keeps_its_linear_mean(gamma, time):
+    nodes, weights = np.polynomial.legendre.leggauss(100)
+    top, share = 0.05 + 6 * time**0.5, (nodes + 1) / 2
+    ends, widths = top * share**4, 2 * top * weights * share**3
+    point, start = np.array([1, 0.3, gamma, 1]), np.full(100, 0.05)
+    density = np.exp(log_density(models.CKLS(), point, start, ends, time))
+    assert widths @ (density * ends) == pytest.approx(0.3 - 0.25 * np.exp(-time), 0.01)
