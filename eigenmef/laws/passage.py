@@ -35,6 +35,8 @@ from eigenmef.laws.process import Process, check_defined
 #: ``exp(_DAMPING)``.
 _DAMPING = 12.5
 _FEWEST_TERMS, _MOST_TERMS, _MOST_HALVINGS = 32, 2**15, 7
+#: A well this deep, in the log of the speed, holds a path longer than a float can say.
+_OVERFLOW = 1500
 #: How far the potential may bend away from a straight line, in the first cells.
 _SAG = 0.05
 
@@ -198,6 +200,9 @@ def _over_speed_measure(
     rough = Generator(model, point, mesh(len(ladder), 2))
     sound = 1 + int(np.append(rough.usable[::-way], False).argmin())
     speeds = rough.rough_log_speed()
+    behind = speeds[::-way][1 : sound - 1] - speeds[rough.mesh.origin]
+    if np.nanmax(behind, initial=0) > _OVERFLOW:
+        return None
     masses = (speeds + np.log(rough.mesh.half_widths[:, 0]))[::-way][1 : sound - 1]
     heights = (speeds - np.log(rough.level_slopes[:, 0]))[::-way][1 : sound - 1]
     # A path may wait at an end that has no mass near it, if no barrier is between.

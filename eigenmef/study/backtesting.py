@@ -14,6 +14,7 @@ import pandas as pd
 
 from eigenmef._types import FloatArray, IntArray
 from eigenmef.exceptions import DataError, EigenMEFWarning, EstimationError
+from eigenmef.models.multivariate import require_one_state
 from eigenmef.results import FitResults
 from eigenmef.results.forecasting import checked_alpha
 from eigenmef.results.scoring import ScoredForecasts
@@ -53,7 +54,8 @@ def backtest(
     Parameters
     ----------
     task : Model or Estimator
-        A bare model is fitted by `EigenMEF`, or by `MaximumLikelihood` if it needs it.
+        Of one series, with no ``t``. A bare model is fitted by `EigenMEF`, or by
+        `MaximumLikelihood` if it needs that.
     data : Series, DataFrame or array_like
         The levels.
     window : int
@@ -101,7 +103,9 @@ def backtest(
     0.95
     """
     workers, alpha = Workers(n_jobs, progress), checked_alpha(alpha)
-    job = FitTask(as_estimator(task, "task"), options, None, criteria=False)
+    estimator = as_estimator(task, "task")
+    require_one_state(estimator.model, "backtest")
+    job = FitTask(estimator, options, None, criteria=False)
     horizon = checked_count("horizon", horizon, 1)
     sample = _read(job, data, checked_count("window", window, job.fewest + 1))
     layout = checked_layout(job, sample, window, step, expanding)

@@ -13,10 +13,17 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
 
-from eigenmef import EigenMEF, MaximumLikelihood, by_column, estimates_table, rolling
-from eigenmef.exceptions import DataError, EigenMEFWarning, EstimationError
+from eigenmef import (
+    EigenMEF,
+    MaximumLikelihood,
+    backtest,
+    by_column,
+    estimates_table,
+    rolling,
+)
+from eigenmef.exceptions import DataError, EigenMEFWarning, EstimationError, ModelError
 from eigenmef.models import CIR, CKLS, BrennanSchwartz, Vasicek
-from eigenmef.study import backtest
+from eigenmef.models.linear_system import MultivariateOU
 
 BAND = ["mean", "lower", "upper"]
 LOOSE = {"check_frame_type": False, "check_freq": False}
@@ -178,6 +185,11 @@ def test_the_result_is_a_frame_that_pickles_and_plots(scored):
 def test_bad_arguments_are_named(rate, arguments, message):
     with pytest.raises(ValueError, match=message):
         backtest(CIR(), rate, **{"window": 200} | arguments)
+
+
+def test_a_system_is_refused(rate):
+    with pytest.raises(ModelError, match="backtest is for a one-dimensional model"):
+        backtest(MultivariateOU(), pd.DataFrame({"a": rate, "b": rate**2}), 200)
 
 
 @pytest.mark.parametrize(("rows", "expanding"), [(110_000, False), (70_000, True)])

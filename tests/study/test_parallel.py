@@ -9,9 +9,15 @@ from _study import replicate
 from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
 
-from eigenmef import DiffusionHypothesisTest, EigenMEF, by_column, compare, rolling
+from eigenmef import (
+    DiffusionHypothesisTest,
+    EigenMEF,
+    backtest,
+    by_column,
+    compare,
+    rolling,
+)
 from eigenmef.models import CIR, Diffusion, Vasicek
-from eigenmef.study import backtest
 
 
 def everything(n_jobs, study=True):
