@@ -47,10 +47,12 @@ from eigenmef.inference.sandwich import (
 )
 from eigenmef.laws import Residuals, density_name, log_density, state_residuals
 from eigenmef.models.base import Model, Params
+from eigenmef.models.linear_system import MultivariateOU
 from eigenmef.models.multivariate import Multivariate
 from eigenmef.models.system import as_fitted
 from eigenmef.results.estimate import drift_gradient
 from eigenmef.results.forecasting import ForecastOrigin
+from eigenmef.results.linear_system import LinearSystemResults
 from eigenmef.results.multivariate import MultivariateResults
 from eigenmef.results.results import FitResults, check_support
 from eigenmef.results.summary import mismatch_note
@@ -188,6 +190,8 @@ class Estimator(ABC):
     @property
     def results_class(self) -> type[FitResults]:
         """What `fit` returns for this model."""
+        if isinstance(self.model, MultivariateOU):
+            return LinearSystemResults
         return (
             MultivariateResults if isinstance(self.model, Multivariate) else FitResults
         )

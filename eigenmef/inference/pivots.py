@@ -153,16 +153,19 @@ class Correlation:
 
 @dataclass(frozen=True)
 class Scaled:
-    """The pivot of ``factor`` times a parameter."""
+    """The pivot of ``factor`` times a parameter, plus ``shift``."""
 
     pivot: Pivot
     factor: float
+    shift: float = 0.0
 
     def score(self, value: float) -> float:
-        return math.copysign(1, self.factor) * self.pivot.score(value / self.factor)
+        own = (value - self.shift) / self.factor
+        return math.copysign(1, self.factor) * self.pivot.score(own)
 
     def value(self, score: float) -> float:
-        return self.factor * self.pivot.value(math.copysign(1, self.factor) * score)
+        own = self.pivot.value(math.copysign(1, self.factor) * score)
+        return self.factor * own + self.shift
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,6 +57,26 @@ def augmented_regression(moves: FloatArray, design: FloatArray) -> Augmented | N
     return Augmented(float(slope), float(long_run * growth), float(long_run))
 
 
+def vector_lag_order(start: FloatArray, end: FloatArray, most: int) -> int:
+    """How many earlier moves of several series Akaike's criterion adds to the levels."""
+    moves, size = end - start, end.shape[1]
+    count, gram = len(moves) - most, np.zeros((size * (most + 2) + 1,) * 2)
+    centre, order = start.mean(axis=0), [*range(most - 1, -1, -1), most]
+    for rows in blocks(count):
+        levels = start[most:][rows] - centre
+        parts = [np.ones((len(levels), 1)), levels]
+        columns = np.hstack(parts + [moves[k : k + count][rows] for k in order])
+        gram += columns.T @ columns
+    try:
+        # The last rows hold what each regressor in turn explains of the moves.
+        last = np.linalg.cholesky(gram)[-size:, size + 1 :]
+    except np.linalg.LinAlgError:
+        return 0
+    left = [last[:, size * k :] @ last[:, size * k :].T for k in range(most + 1)]
+    penalties = 2 * size**2 * np.arange(most + 1)
+    return int(np.argmin(count * np.linalg.slogdet(left)[1] + penalties))
+
+
 def lag_inflation(errors: Sandwich, rows: list[int]) -> float:
     """What HAC's lags add to the variances of these rows, where they add."""
     ratios = errors.covariance.diagonal() / errors.short_run.diagonal()

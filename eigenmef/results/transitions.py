@@ -120,8 +120,8 @@ def forecast_bands(
     """The mean; then the bounds, with a first axis for ``alphas``.
 
     The model's interval is widened for the doubt about the starting state. Given a
-    ``cautious`` point, it is also widened to that point's variance, and for the error
-    of the estimates by the delta method.
+    ``cautious`` point, it is also widened to the squared error that it has if that
+    point is true, and for the error of the estimates by the delta method.
     """
     model, (state, doubts), tails = fit.diffusion, origin, np.divide(alphas, 2)
     assert isinstance(model, Multivariate)
@@ -150,7 +150,8 @@ def forecast_bands(
             above, below = moments(fit.point + move)[0], moments(fit.point - move)[0]
             added = added + np.nan_to_num((above - below) / (2 * reach)) ** 2
         if cautious is not fit.point:
-            added = added + np.fmax(moments(cautious)[1] - variance, 0)
+            other, wider = moments(cautious)
+            added = added + np.fmax((other - centre) ** 2 + wider - variance, 0)
         if len(theta) < len(fit.free):
             dof = max(fit.nobs - len(theta) / len(state), 1)
             student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]

@@ -1,0 +1,234 @@
+"""`MultivariateOU`: the test of its modes, its intervals, its forecasts and its speed.
+
+The test is set beside statsmodels' Johansen trace test, at its own 5% point and at the
+point that gives it this test's size on two unrelated walks. Widths are over the textbook
+interval's for a parameter, and over the true law's for a forecast.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from _study import matching, print_table, replicate, study_parser, tabulate
+from statsmodels.tsa.api import VAR
+from statsmodels.tsa.vector_ar.vecm import coint_johansen
+
+from eigenmef import EigenMEF
+from eigenmef.exceptions import EstimationError
+from eigenmef.models.linear_system import MultivariateOU
+
+ESTIMATOR = EigenMEF(MultivariateOU())
+AHEAD = 0.2
+
+
+def _nothing(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return frame
+
+
+class Design(NamedTuple):
+    """``K``, the rows and their step; the noises' correlation; a change to the rows."""
+
+    K: Any
+    nobs: int = 1260
+    dt: float = 1 / 252
+    correlation: float = 0.5
+    spoil: Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame] = _nothing
+    start: float = 0.0
+    #: The mode whose p-value is read.
+    mode: int = 1
+
+    @property
+    def truth(self) -> dict[str, Any]:
+        size = len(self.K)
+        noise = self.correlation + (1 - self.correlation) * np.eye(size)
+        return {"K": self.K, "mu": np.zeros(size), "S": np.linalg.cholesky(noise)}
+
+    def path(self, rng: np.random.Generator, more: int = 0) -> pd.DataFrame:
+        x0, nobs = self.start * (np.arange(len(self.K)) == 0), self.nobs + more
+        return MultivariateOU().simulate(
+            self.truth, x0=x0, nobs=nobs, dt=self.dt, rng=rng
+        )
+
+
+def _holidays(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return frame.mask(rng.random(frame.shape) < 0.05)
+
+
+def _random_times(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return frame[np.append(rng.random(len(frame) - 1) < 0.2, True)]
+
+
+def _trends(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return frame + np.outer(frame.index, [2.0, -1.0])
+
+
+def _volatility_break(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    sizes = np.where(np.arange(len(frame)) < len(frame) // 5, 3, 1)
+    return frame.diff().fillna(0).mul(sizes, axis=0).cumsum()
+
+
+def _clustered(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    logs = pd.Series(rng.standard_normal(len(frame))).ewm(alpha=0.02, adjust=False)
+    sizes = np.exp(5 * logs.mean().to_numpy() * (np.arange(len(frame)) > 150))
+    return frame.diff().fillna(0).mul(sizes, axis=0).cumsum()
+
+
+def _momentum(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return frame.ewm(alpha=0.75, adjust=False).mean()
+
+
+def pair(rate: float) -> list[list[float]]:
+    """The first series follows the second, which is a random walk."""
+    return [[rate, -rate], [0, 0]]
+
+
+def chain(size: int, rate: float) -> np.ndarray:
+    """Each series follows the next, at rates from ``rate`` to four times that."""
+    return (
+        np.linspace(4, 1, size)[:, None] * rate * (np.eye(size) - np.eye(size, k=1) / 2)
+    )
+
+
+WALKS = "two walks, 1,260 days"
+TESTS = {
+    WALKS: Design(pair(0)),
+    "two walks, 100 months": Design(pair(0), 100, 1 / 12, 0),
+    "two walks with trends": Design(pair(0), spoil=_trends),
+    "two walks, volatility falls to a third": Design(pair(0), spoil=_volatility_break),
+    "two walks, clustered volatility (held out)": Design(pair(0), spoil=_clustered),
+    "two walks with momentum (held out)": Design(pair(0), spoil=_momentum),
+    "two walks, 5% holidays each (held out)": Design(pair(0), spoil=_holidays),
+    "five walks (held out)": Design(np.zeros((5, 5))),
+    "the walk in a pair, mode 2 (held out)": Design(pair(20), mode=2),
+    "power: pair, rate 2": Design(pair(2)),
+    "power: pair, rate 3": Design(pair(3)),
+    "power: pair, rate 4 (held out)": Design(pair(4), correlation=0),
+}
+STABLE = [[5, -2], [3, 4]]
+INTERVALS = {
+    "rates 4.5, 20 years": Design(STABLE, 5040),
+    "rates 4.5, 5 years": Design(STABLE),
+    "rates 0.5 and 2, 10 years": Design([[2, -1], [0, 0.5]], 2520),
+    "pair with a walk, rate 10": Design(pair(10)),
+    "5% holidays each (held out)": Design(STABLE, spoil=_holidays),
+    "random times (held out)": Design(STABLE, 5040, spoil=_random_times),
+    "oscillation, 100 steps (held out)": Design([[0.5, 3], [-3, 0.5]], 100, 0.25),
+    "far start, 20 steps (held out)": Design([[2, -1], [1, 1]], 20, 0.1, start=100),
+    "ten series, 10 years (held out)": Design(chain(10, 2), 260, 1 / 26),
+}
+
+
+def pvalues(design: Design, rng: np.random.Generator) -> tuple[float, float, float]:
+    """This test's p-value, then Johansen's statistic and his 5% point."""
+    frame = design.spoil(design.path(rng), rng)
+    rival, rank = coint_johansen(frame.dropna(), 0, 1), design.mode - 1
+    ours = ESTIMATOR.fit(frame).modes().loc[design.mode, "pvalue"]
+    return ours, rival.lr1[rank], rival.cvt[rank, 1]
+
+
+def rejection_table(
+    designs: dict[str, Design], paths: int, n_jobs: int
+) -> pd.DataFrame:
+    def run(name: str) -> np.ndarray:
+        return np.array(replicate(name, partial(pvalues, TESTS[name]), paths, n_jobs)).T
+
+    found = {name: run(name) for name in {WALKS: None, **designs}}
+    ours, theirs, _ = found[WALKS]
+    point = np.quantile(theirs, np.mean(ours >= 0.05))
+    rows = {
+        name: {
+            "modes()": np.mean(ours < 0.05),
+            "Johansen": np.mean(theirs > own),
+            "at equal size": np.mean(theirs > point) if "power" in name else np.nan,
+        }
+        for name, (ours, theirs, own) in found.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def coverages(design: Design, rng: np.random.Generator) -> list[float] | None:
+    ahead, size = round(AHEAD * design.nobs), len(design.K)
+    path = design.path(rng, ahead)
+    past = design.spoil(path.iloc[:-ahead], rng)
+    past.iloc[-1] = path.iloc[-ahead - 1]
+    try:
+        fit = ESTIMATOR.fit(past)
+    except EstimationError:
+        return None
+    truth = fit.diffusion.point(design.truth)
+    bounds, textbook = fit.conf_int().to_numpy(), fit.conf_int(method="wald").to_numpy()
+    inside, usual = ((b[:, 0] < truth) & (truth < b[:, 1]) for b in (bounds, textbook))
+    widths = np.diff(bounds)[:, 0] / np.diff(textbook)[:, 0]
+    rates, mu = slice(size**2), slice(size**2, size**2 + size)
+    has_mean = 1 if np.linalg.det(design.K) else np.nan
+
+    steps = max(round(ahead * design.dt / fit.dt), 1)
+    later = path.iloc[design.nobs + min(round(steps * fit.dt / design.dt), ahead)]
+    forecast = fit.forecast(steps).iloc[-1]
+    known = ESTIMATOR.fit(past, fixed=design.truth).forecast(steps).iloc[-1]
+    return [
+        *(each[rates].mean() for each in (inside, usual, widths)),
+        has_mean * inside[mu].mean(),
+        has_mean * np.median(widths[mu]),
+        inside[mu.stop :].mean(),
+        np.mean((forecast["lower"] < later) & (later < forecast["upper"])),
+        np.mean(
+            (forecast["upper"] - forecast["lower"]) / (known["upper"] - known["lower"])
+        ),
+    ]
+
+
+def coverage_row(outcomes: np.ndarray) -> dict[str, float]:
+    names = "K", "K textbook", "K width", "mu", "mu width", "noise", "forecast", "width"
+    return {
+        name: np.median(column) if "width" in name else column.mean()
+        for name, column in zip(names, outcomes.T, strict=True)
+    } | {"fits": len(outcomes)}
+
+
+def _seconds(call: Callable[[], Any], repeats: int) -> float:
+    ends = [time.process_time()]
+    for _ in range(repeats):
+        call()
+        ends.append(time.process_time())
+    return min(np.diff(ends))
+
+
+def speed_table() -> pd.DataFrame:
+    """A fit with its errors, beside statsmodels' VAR(1) with its own."""
+    rows = {}
+    for size, nobs in (2, 5000), (2, 100_000), (2, 10**6), (10, 5000), (10, 100_000):
+        frame = Design(chain(size, 2), nobs).path(np.random.default_rng(0))
+        frame, repeats = frame.reset_index(drop=True), 2 + 200_000 // nobs
+        ours = _seconds(lambda f=frame: ESTIMATOR.fit(f, dt=1 / 252).bse, repeats)
+        theirs = _seconds(lambda f=frame: VAR(f).fit(1).bse, repeats)
+        rows[f"{size} series, {nobs:,} rows"] = [
+            1e3 * ours,
+            1e3 * theirs,
+            theirs / ours,
+        ]
+    columns = ["ms", "VAR, ms", "times as fast"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = study_parser(__doc__, paths=300).parse_args(argv)
+    paths, n_jobs = options.paths, options.n_jobs
+    named = {f"Test: {k}": k for k in TESTS} | {f"Coverage: {k}": k for k in INTERVALS}
+    chosen = matching(named | {"Speed": "Speed"}, options.only).values()
+    if tests := {k: design for k, design in TESTS.items() if k in chosen}:
+        print_table("Test: rejections at 5%", rejection_table(tests, paths, n_jobs))
+    if designs := {k: design for k, design in INTERVALS.items() if k in chosen}:
+        table = tabulate(designs, coverages, coverage_row, paths, n_jobs)
+        print_table(
+            "Coverage of 95% intervals; forecasts go a fifth of the span", table
+        )
+    if "Speed" in chosen:
+        print_table("Speed", speed_table(), 2)
+
+
+if __name__ == "__main__":
+    main()
