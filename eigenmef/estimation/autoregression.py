@@ -111,7 +111,7 @@ def check_rates_show(regression: Regression, names: Sequence[str]) -> None:
     cause = (
         "forgets its past within a step, too fast for its rate to be told"
         if is_lost[k]
-        else "changes sign at each step, as no diffusion's does"
+        else "changes sign at each step, which no rate explains"
     )
     raise EstimationError(
         f"The transition matrix has the eigenvalue {factors[flips].real.min():.3g}, "

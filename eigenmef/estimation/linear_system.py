@@ -9,13 +9,13 @@ have the root of a vector autoregression; otherwise Fisher's scoring starts from
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, IntArray
 from eigenmef.estimation.autoregression import (
     check_rates_show,
     continuous_form,
@@ -29,8 +29,8 @@ from eigenmef.laws.linear_system import step_integrals, times_rows
 from eigenmef.laws.process import steps_at
 from eigenmef.models.linear_system import MultivariateOU
 
-# Beyond this many different steps, similar ones share their weights.
-_MOST_BINS = 32
+# Beyond this many different steps, the weights are interpolated between so many.
+_MOST_NODES = 32
 _MOST_STEPS, _MOST_HALVINGS = 200, 12
 # The squared distance to the root, in standard errors.
 _TOLERANCE = 1e-8
@@ -67,23 +67,33 @@ class _Scaled:
             model.point_names[self.mu]
         )
         self.share = 1.0 if problem.weights == "likelihood" else problem.residual_share
-        self._bin_steps()
+        self._set_nodes()
 
-    def _bin_steps(self) -> None:
-        """Each bin's mean step, and the sums of the design's products in it."""
+    def _set_nodes(self) -> None:
+        """The steps that get weights, and the sums of the design's products at each."""
         steps, design = self.steps, self.design
-        if np.ndim(steps) == 0:
-            self.bins, self.lengths = None, np.array([steps])
+        self.is_even, self.lengths = np.ndim(steps) == 0, np.unique(steps)
+        if self.is_even:
             self.grams = np.vecdot(design[:, None], design)[None]
             return
-        keys = steps
-        if len(np.unique(steps)) > _MOST_BINS:
-            logs = np.log(steps + 0.25)
-            keys = np.rint((_MOST_BINS - 1) * (logs - logs.min()) / np.ptp(logs))
-        self.bins = bins = np.unique(keys, return_inverse=True)[1]
-        self.lengths = np.bincount(bins, steps) / np.bincount(bins)
-        parts = (design[:, bins == k] for k in range(len(self.lengths)))
-        self.grams = np.array([part @ part.T for part in parts])
+        if len(self.lengths) > _MOST_NODES:
+            low, high = self.lengths[[0, -1]]
+            self.lengths = low + np.expm1(
+                np.linspace(0, np.log1p(high - low), _MOST_NODES)
+            )
+        self.grams = np.array(
+            [
+                design[:, near] * share @ design[:, near].T
+                for near, share in self.nodes(slice(None))
+            ]
+        )
+
+    def nodes(self, rows: slice) -> Iterator[tuple[IntArray, FloatArray]]:
+        """For each node, which of these rows it serves, and with what share."""
+        places = np.interp(self.steps[rows], self.lengths, range(len(self.lengths)))
+        for k in range(len(self.lengths)):
+            near = np.flatnonzero((k - 1 < places) & (places < k + 1))
+            yield near, 1 - np.abs(places[near] - k)
 
     def with_values(self, point: FloatArray, values: Mapping[str, float]) -> FloatArray:
         """``point`` with these values, which are in the data's units."""
@@ -111,7 +121,7 @@ class _Terms:
         moved = point + 1j * _TINY * np.eye(len(point))[data.free]
         rates, drift, noise = data.parts(moved)
         gain, variance = step_integrals(rates, noise, data.lengths)
-        # By bin and by parameter: the derivatives of the mean, and of the variance.
+        # By node and by parameter: the derivatives of the mean, and of the variance.
         d_mean, d_variance = (gain @ drift).imag / _TINY, variance.imag / _TINY
         self.d_noise, variance = noise.imag / _TINY, variance.real[:, :1]
         precision = np.linalg.inv(variance)
@@ -145,8 +155,10 @@ class _Terms:
         self.pairs = rows, columns = np.nonzero(np.tri(data.size))
         halves = on_squares[..., rows, columns] * np.where(rows == columns, 1, 2)
         products = on_products.reshape(len(halves), count, -1)
+        # A square weighs about one over its step, and the terms carry that factor.
+        halves *= data.lengths[:, None, None]
         self.weights = np.concatenate([products, halves], axis=-1)
-        self._even = None if np.ndim(data.steps) else (gain.real[:, 0], variance[:, 0])
+        self._even = (gain.real[:, 0], variance[:, 0]) if data.is_even else None
 
     def residuals(self, rows: slice) -> tuple[FloatArray, FloatArray]:
         """A row a series; and their covariance, with time on the last axis."""
@@ -168,13 +180,13 @@ class _Terms:
         np.multiply(resid[:, None], data.design[:, rows], out=products)
         np.multiply(resid[i], resid[j], out=squares)
         squares -= data.share * variance[i, j]
-        if data.bins is None:
+        squares /= steps_at(data.steps, rows)
+        if data.is_even:
             return self.weights[0] @ terms
-        bins, scores = data.bins[rows], np.empty((len(data.free), resid.shape[1]))
-        squares *= data.lengths[bins] / data.steps[rows]
-        for k in np.unique(bins):
-            scores[:, bins == k] = self.weights[k] @ terms[:, bins == k]
-        return scores
+        scores = np.zeros((resid.shape[1], len(data.free)))
+        for weights, (near, share) in zip(self.weights, data.nodes(rows), strict=True):
+            scores[near] += (terms[:, near] * share).T @ weights.T
+        return scores.T
 
     def blocks(self) -> list[slice]:
         size = max(_PRODUCTS_AT_ONCE // self.data.size**2, 2**10)
@@ -239,7 +251,7 @@ def _solve(
     model: MultivariateOU, problem: Problem, start: Mapping[str, float]
 ) -> Solution:
     data, names = _Scaled(model, problem), problem.sample.names
-    is_even, size = data.bins is None, data.size
+    is_even, size = data.is_even, data.size
     is_rate_free = problem.known.keys().isdisjoint(model.point_names[: size**2])
     with np.errstate(all="ignore"):
         regression = regress(data.design, data.moves, data.steps, names)

@@ -36,6 +36,19 @@ def rank_pvalues(
     The statistic is the trace, with a constant and ``lags`` earlier moves. Its law is
     the gamma that fits simulated walks with these series' volatility and any trend.
     """
+    statistics, shocks, trend = trace_statistics(start, end, steps, lags)
+    draws = _null_statistics(shocks, trend)
+    scale = draws.var(axis=0) / draws.mean(axis=0)
+    return gammaincc(draws.mean(axis=0) / scale, statistics / scale)
+
+
+def trace_statistics(
+    start: FloatArray, end: FloatArray, steps: Floats, lags: int
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The statistics; and the canonical moves, with the t statistics of their means.
+
+    At each rank, the last of those moves drive the walks that remain.
+    """
     root = np.sqrt(np.broadcast_to(steps, len(start)))[:, None]
     moves, size = (end - start) / root, start.shape[1]
     earlier = [moves[lags - k : -k] for k in range(1, lags + 1)]
@@ -49,16 +62,13 @@ def rank_pvalues(
     terms = -(count - 1) * np.log1p(-np.minimum(correlations**2, 1 - 1e-15))
     statistics = terms[::-1].cumsum()[::-1]
 
-    # The last canonical combinations of the moves drive the walks that remain.
     mean = moves.T @ root[:, 0] / np.linalg.norm(root)
     trend = np.linalg.solve(shocks[1].T, mean) @ axes * len(basis) ** 0.5
     if lags:
         trend *= np.sqrt(
             _short_over_long(moves, np.linalg.solve(shocks[1], axes), lags)
         )
-    draws = _null_statistics(shocks[0] @ axes, trend)
-    scale = draws.var(axis=0) / draws.mean(axis=0)
-    return gammaincc(draws.mean(axis=0) / scale, statistics / scale)
+    return statistics, shocks[0] @ axes, trend
 
 
 def _short_over_long(moves: FloatArray, weights: FloatArray, lags: int) -> FloatArray:

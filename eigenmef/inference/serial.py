@@ -58,7 +58,7 @@ def augmented_regression(moves: FloatArray, design: FloatArray) -> Augmented | N
 
 
 def vector_lag_order(start: FloatArray, end: FloatArray, most: int) -> int:
-    """How many earlier moves of several series Akaike's criterion adds to the levels."""
+    """How many earlier moves Akaike's criterion adds to several series' levels."""
     moves, size = end - start, end.shape[1]
     count, gram = len(moves) - most, np.zeros((size * (most + 2) + 1,) * 2)
     centre, order = start.mean(axis=0), [*range(most - 1, -1, -1), most]

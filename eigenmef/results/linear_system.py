@@ -44,7 +44,7 @@ class LinearSystemResults(MultivariateResults):
 
     @property
     def drift_matrix(self) -> pd.DataFrame:
-        """``K``: a row for the series that is moved, a column for the one that pulls."""
+        """``K``: a row for the series that moves, a column for the one that pulls."""
         return self._by_series(self.diffusion.matrices(self.point)[0])
 
     def modes(self) -> pd.DataFrame:
@@ -128,7 +128,7 @@ class LinearSystemResults(MultivariateResults):
         (rates, weights), span = self._eigen, self.sample.span
         rates = np.maximum(rates.real, _SLOWEST / span) + 1j * rates.imag
         memory = 1.5 / rates + (1 / (rates + rates[:, None])).sum(axis=1)
-        kernel = (weights.T * memory @ np.linalg.pinv(weights.T)).real
+        kernel = (weights.T * memory @ np.linalg.inv(weights.T)).real
         point, centre = self.point.copy(), self.sample.start.mean(axis=0)
         matrix, mu, noise = self.diffusion.matrices(point)
         drift = matrix @ (mu - centre)
@@ -215,8 +215,8 @@ class LinearSystemResults(MultivariateResults):
         sample = (self.source or self).sample
         verdict = (
             f"At the {level} level {count} of {len(modes)} modes "
-            f"revert{'s' * (count == 1)}. In the fastest, half of a deviation is gone in "
-            f"{sample.duration(modes['half_life'].iloc[0])}"
+            f"revert{'s' * (count == 1)}. In the fastest, half of a deviation is gone "
+            f"in {sample.duration(modes['half_life'].iloc[0])}"
         )
         if (period := modes["period"].iloc[0]) < math.inf and count > 1:
             verdict += f", and it oscillates with a period of {sample.duration(period)}"

@@ -151,7 +151,9 @@ def forecast_bands(
             added = added + np.nan_to_num((above - below) / (2 * reach)) ** 2
         if cautious is not fit.point:
             other, wider = moments(cautious)
-            added = added + np.fmax((other - centre) ** 2 + wider - variance, 0)
+            # A slower system carries the estimates' error further, as it does noise.
+            growth = np.fmax(wider / variance, 1)
+            added = growth * (variance + added) - variance + (other - centre) ** 2
         if len(theta) < len(fit.free):
             dof = max(fit.nobs - len(theta) / len(state), 1)
             student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]

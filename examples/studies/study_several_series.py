@@ -1,8 +1,8 @@
 """`MultivariateOU`: the test of its modes, its intervals, its forecasts and its speed.
 
 The test is set beside statsmodels' Johansen trace test, at its own 5% point and at the
-point that gives it this test's size on two unrelated walks. Widths are over the textbook
-interval's for a parameter, and over the true law's for a forecast.
+point that gives it this test's size on two unrelated walks. Widths are over the
+textbook interval's for a parameter, and over the true law's for a forecast.
 """
 
 import time
@@ -115,9 +115,9 @@ INTERVALS = {
     "pair with a walk, rate 10": Design(pair(10)),
     "5% holidays each (held out)": Design(STABLE, spoil=_holidays),
     "random times (held out)": Design(STABLE, 5040, spoil=_random_times),
-    "oscillation, 100 steps (held out)": Design([[0.5, 3], [-3, 0.5]], 100, 0.25),
+    "oscillation, 100 steps": Design([[0.5, 3], [-3, 0.5]], 100, 0.25),
     "far start, 20 steps (held out)": Design([[2, -1], [1, 1]], 20, 0.1, start=100),
-    "ten series, 10 years (held out)": Design(chain(10, 2), 260, 1 / 26),
+    "ten series, 10 years": Design(chain(10, 2), 260, 1 / 26),
 }
 
 

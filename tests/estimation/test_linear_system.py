@@ -1,0 +1,293 @@
+"""MultivariateOU, against statsmodels' VAR, scipy's matrix functions and Vasicek."""
+
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.linalg import expm, logm
+from scipy.optimize import minimize
+from scipy.stats import chi2, multivariate_normal
+from statsmodels.tsa.api import VAR
+from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
+
+import eigenmef as em
+from eigenmef import EigenMEF, MaximumLikelihood
+from eigenmef.exceptions import (
+    DataError,
+    EpsMismatchWarning,
+    EstimationError,
+    ModelError,
+)
+from eigenmef.laws.linear_system import step_integrals
+from eigenmef.models import Vasicek
+from eigenmef.models.linear_system import MultivariateOU
+
+K, S = np.array([[5.0, -2], [3, 4]]), np.array([[1, 0], [0.6, 0.8]])
+TRUTH = {"K": K, "mu": [1, 2], "S": S}
+EIGEN, LIKELIHOOD = EigenMEF(MultivariateOU()), MaximumLikelihood(MultivariateOU())
+
+
+def simulate(nobs=1500, dt=1 / 52, rng=0, truth=TRUTH, **options):
+    x0 = {"a": 1, "b": 2}
+    return MultivariateOU().simulate(truth, x0=x0, nobs=nobs, dt=dt, rng=rng, **options)
+
+
+def van_loan(rates, noise, step):
+    """The transition matrix and the covariance, from one exponential."""
+    size = len(rates)
+    both = expm(step * np.block([[rates, noise], [0 * rates, -rates.T]]))
+    return both[size:, size:].T, both[size:, size:].T @ both[:size, size:]
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return simulate()
+
+
+@pytest.fixture(scope="module")
+def fit(frame):
+    return EIGEN.fit(frame)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.floats(1e-4, 2))
+def test_a_step_has_van_loans_law(seed, size, step):
+    rates, root = np.random.default_rng(seed).normal(size=(2, size, size))
+    # Triangular with a repeated rate, which has too few eigenvectors.
+    rates = np.triu(rates, 1) + np.eye(size) if seed % 2 else rates
+    gain, variance = step_integrals(rates, root @ root.T, np.array([step, step / 7]))
+    for k, length in enumerate([step, step / 7]):
+        decay, expected = van_loan(rates, root @ root.T, length)
+        assert_allclose(np.eye(size) - gain[k] @ rates, decay, atol=1e-9)
+        assert_allclose(variance[k], expected, atol=1e-8 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("paths", [1, 50])
+def test_paths_follow_the_exact_law(paths):
+    steps = np.tile([0.05, 0.4], 10_000 // paths)
+    values = simulate(len(steps), steps, paths=paths).to_numpy()
+    values = values.reshape(-1, 2, paths).mT - [1, 2]
+    decay, variance = van_loan(K, S @ S.T, 0.4)
+    shocks = (values[2::2] - values[1::2] @ decay.T).reshape(-1, 2)
+    assert_allclose(np.cov(shocks.T), variance, atol=0.005)
+    assert_allclose(shocks.mean(axis=0), 0, atol=0.012)
+
+
+@pytest.mark.parametrize("size", [2, 10])
+def test_equal_steps_give_the_logarithm_of_a_var(size):
+    rates = 3 * np.eye(size) + np.eye(size, k=1) - np.eye(size, k=-1)
+    truth = {"K": rates, "mu": np.arange(size), "S": np.tri(size)}
+    data = MultivariateOU().simulate(truth, x0=truth["mu"], nobs=900, dt=0.1, rng=1)
+    var = VAR(data.to_numpy()).fit(1)
+    for estimator, variance in (EIGEN, var.sigma_u), (LIKELIHOOD, var.sigma_u_mle):
+        fit = estimator.fit(data)
+        rates, noise = fit.drift_matrix.to_numpy(), fit.noise_covariance.to_numpy()
+        assert_allclose(rates, -logm(var.coefs[0]) / 0.1, atol=1e-8)
+        assert_allclose(fit.params.filter(like="mu_"), var.mean(), atol=1e-8)
+        assert_allclose(van_loan(rates, noise, 0.1)[1], variance, atol=1e-8)
+        assert_allclose(fit.resid, var.resid, atol=1e-8)
+    assert fit.llf == pytest.approx(var.llf)
+    ahead = fit.forecast(4, parameter_uncertainty=False)
+    mean, _, upper = var.forecast_interval(data.to_numpy()[-1:], 4)
+    assert_allclose(ahead["mean"], mean, atol=1e-8)
+    assert_allclose(ahead["upper"] - mean, upper - mean, rtol=0.01)
+
+
+def test_the_errors_are_the_vars_by_the_delta_method(frame):
+    fit, var = EIGEN.fit(frame, cov_type="model"), VAR(frame.to_numpy()).fit(1)
+
+    def decay(params):
+        return expm(-params.to_numpy()[:4].reshape(2, 2) / 52).ravel()
+
+    assert_allclose(fit.delta_method(decay).sd, var.stderr[1:].T.ravel(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [EigenMEF, MaximumLikelihood])
+@pytest.mark.parametrize("share", [1, 0.3])
+def test_one_column_is_vasicek(frame, estimator, share):
+    data = frame[["a"]].sample(frac=share, random_state=0).sort_index()
+    ours, theirs = (estimator(m).fit(data) for m in (MultivariateOU(), Vasicek()))
+    assert (abs(ours.params - theirs.params) < 0.02 * theirs.bse).all()
+    assert_allclose(ours.bse, theirs.bse, rtol=0.04)
+    assert_allclose(ours.forecast(5), theirs.forecast(5), atol=0.01)
+    assert ours.llf == pytest.approx(theirs.llf, abs=0.01)
+
+
+@pytest.mark.parametrize("fixed", [{}, {"kappa_a_b": 0, "mu_b": 2, "corr_a_b": 0.3}])
+def test_uneven_steps_reach_the_maximum(fixed):
+    steps = np.random.default_rng(0).exponential(0.1, 300)
+    data = simulate(300, steps)
+    fit = LIKELIHOOD.fit(data, fixed=fixed)
+    rates, mu, noise = fit.diffusion.matrices(fit.point)
+    for k in 0, 100:
+        decay, variance = van_loan(rates, noise, steps[k])
+        law = multivariate_normal(mu + decay @ (data.iloc[k] - mu), variance)
+        assert fit.llf_obs.iloc[k] == pytest.approx(law.logpdf(data.iloc[k + 1]))
+
+    def loss(move):
+        point = fit.point.copy()
+        point[list(fit.free)] += move * fit.errors[list(fit.free)]
+        return -fit.estimator.log_density(fit.sample, point).sum()
+
+    best = minimize(loss, np.zeros(len(fit.free)), tol=1e-3)
+    assert -best.fun < fit.llf + 1e-4 and np.abs(best.x).max() < 0.01
+
+
+@given(st.floats(-30, 30), st.floats(-30, 30), st.floats(-9, 9))
+def test_units_change_nothing(frame, fit, first, second, time):
+    units, step = np.array([10**first, -(10**second)]), 10**time
+    other = EIGEN.fit((frame.to_numpy() + 1000) * units, dt=step / 52)
+    expected = fit.drift_matrix * units[:, None] / units / step
+    assert_allclose(other.drift_matrix, expected, rtol=1e-6)
+    assert_allclose(abs(other.tvalues[:4]), abs(fit.tvalues[:4]), rtol=1e-6)
+    bounds = np.sort(other.conf_int()[4:6] / units[:, None]) - 1000
+    assert_allclose(bounds, fit.conf_int()[4:6], atol=1e-6)
+    upper = other.forecast(3)["upper", "0"] / units[0] - 1000
+    assert_allclose(upper, fit.forecast(3)["upper", "a"], atol=1e-6)
+
+
+def test_holidays_that_differ_lose_no_move_and_bias_nothing():
+    whole = simulate(5000, 1 / 252).set_axis(pd.bdate_range("2000", periods=5001))
+    closed = np.random.default_rng(1).random(whole.shape) < 0.04
+    closed[[0, -1]] = closed[closed.all(axis=1)] = False
+    fit, full = EIGEN.fit(whole.mask(closed)), EIGEN.fit(whole)
+    assert fit.sample.span == pytest.approx(full.sample.span)
+    assert (abs(fit.params - full.params) < 0.7 * full.bse).all()
+    assert (fit.bse < 1.1 * full.bse).all()
+
+
+def test_a_forecast_starts_from_a_ragged_end(frame):
+    data = frame[:50].copy()
+    data.iloc[-3:-1, 0] = data.iloc[-1, 1] = np.nan
+    ahead = EIGEN.fit(data, fixed=TRUTH).forecast(2)
+    decay, variance = van_loan(K, S @ S.T, 1 / 52)
+    kalman = KalmanFilter(
+        2,
+        2,
+        design=np.eye(2),
+        transition=decay,
+        selection=np.eye(2),
+        state_cov=variance,
+    )
+    kalman.initialize_stationary()
+    kalman.bind(np.ascontiguousarray(data - [1, 2]))
+    run = kalman.filter()
+    assert ahead.index[0] == pytest.approx(frame.index[50])
+    assert_allclose(ahead["mean"].iloc[0], run.predicted_state[:, -1] + [1, 2])
+    deviations = run.predicted_state_cov[..., -1].diagonal() ** 0.5
+    assert_allclose((ahead["upper"] - ahead["mean"]).iloc[0], 1.959964 * deviations)
+
+
+def test_a_given_eps_is_common_to_all(frame):
+    independent = simulate(truth={"K": K, "mu": [1, 2]}, eps=0.5)
+    fit = EIGEN.fit(independent, 0.5)
+    assert (fit.eps, len(fit.params), fit.cov_type) == (0.5, 6, "model")
+    bread = np.linalg.inv(fit.K)
+    assert_allclose(0.25 * bread @ fit.A @ bread.T, fit.cov_params(), atol=1e-12)
+    correlated = EIGEN.fit(frame, 1.0)
+    assert correlated.eps == 1
+    assert correlated.params["corr_a_b"] == pytest.approx(0.6, abs=0.05)
+    with pytest.warns(EpsMismatchWarning, match="contradict eps = 2"):
+        refuted = EIGEN.fit(independent, 2.0)
+    assert_allclose(refuted.eps, 0.5, rtol=0.06)
+    assert refuted.t_test("mu_a = 1").pvalue > 0.01
+
+
+def test_stored_parameters_apply_and_pickle(frame, fit):
+    again = EIGEN.fit(frame, fixed=fit.params)
+    assert not again.free and again.llf == pytest.approx(fit.llf)
+    assert_allclose(again.forecast(3), fit.forecast(3, parameter_uncertainty=False))
+    assert "Nothing was estimated" in str(again)
+    applied = fit.apply(frame[["b", "a"]].assign(other=np.arange(len(frame)))[:100])
+    assert_allclose(applied.resid, fit.resid[:99])
+    assert applied.modes().equals(fit.modes())
+    assert str(pickle.loads(pickle.dumps(fit))) == str(fit)
+    with pytest.raises(DataError, match="one is needed for each of"):
+        fit.apply(frame.set_axis(["b", "c"], axis=1))
+
+
+def test_the_likelihood_ratio_agrees_with_wald(frame):
+    fit = LIKELIHOOD.fit(frame, cov_type="model")
+    test = fit.lr_test({"kappa_a_b": -1, "mu_b": 2})
+    wald = fit.wald_test("kappa_a_b = -1, mu_b = 2")
+    assert test.statistic == pytest.approx(wald.statistic, rel=0.1)
+    assert test.pvalue == pytest.approx(chi2.sf(test.statistic, 2))
+
+
+def test_every_output_has_a_column_a_series(frame, fit):
+    assert_allclose(fit.fittedvalues + fit.resid, frame[1:])
+    assert_allclose(fit.standardized_resid.std(), 1, atol=0.01)
+    assert_allclose(fit.drift(fit.params[["mu_a", "mu_b"]]), 0)
+    assert fit.simulate(5, paths=3)["b"].shape == (6, 3)
+    assert fit.simulate(rng=0).shape == frame.shape
+    start = MultivariateOU().simulate(fit.params, x0={"b": 7, "a": 3}, nobs=1, dt=1)
+    assert start.iloc[0].to_dict() == {"a": 3, "b": 7}
+    assert [axes.get_ylabel() for axes in fit.plot_forecast(5).axes] == ["a", "b"]
+    assert len(fit.plot_diagnostics().axes) == 8
+    plt.close("all")
+
+
+def autoregression(matrix, nobs=1000):
+    values = np.random.default_rng(0).standard_normal((nobs, len(matrix)))
+    for k in range(1, nobs):
+        values[k] += matrix @ values[k - 1]
+    return values
+
+
+WALKS = pd.DataFrame(autoregression(np.eye(2)), columns=["a", "b"])
+HALF_TURN = 0.8 * expm(3.08 * np.array([[0, 1], [-1, 0]]))
+
+
+@pytest.mark.parametrize("estimator", [EIGEN, LIKELIHOOD])
+@pytest.mark.parametrize(
+    ("data", "error", "message"),
+    [
+        (
+            autoregression(np.diag([0.9, -0.5])),
+            EstimationError,
+            "no real log.*'1'.*::2",
+        ),
+        (WALKS.eval("c = a - 2 * b"), DataError, r"\['a', 'b', 'c'\] are collinear"),
+        (WALKS.assign(c=WALKS["a"].shift()), DataError, "'c' moves without noise"),
+        (WALKS.diff(), EstimationError, "tell the rates apart.*more frequent"),
+        (autoregression(HALF_TURN), EstimationError, "tell the rates apart.*aliasing"),
+        (autoregression(np.eye(21), 99), ModelError, "21 series.*limit is 20"),
+        (WALKS[:6], DataError, "too short"),
+        (WALKS.set_axis(["a", "a"], axis=1), ModelError, "Rename them"),
+    ],
+)
+def test_refusals_name_the_cause_and_the_cure(estimator, data, error, message):
+    with pytest.raises(error, match=message):
+        estimator.fit(data, dt=1)
+
+
+def test_a_held_walk_has_no_mean():
+    held = {"kappa_b_a": 0, "kappa_b_b": 0}
+    pair = simulate(truth=TRUTH | {"K": [[5, -10], [0, 0]]})
+    with pytest.raises(EstimationError, match="Hold mu_. too"):
+        EIGEN.fit(pair, fixed=held)
+    modes = EIGEN.fit(pair, fixed=held | {"mu_b": 0}).modes()
+    assert modes.loc[1, "b"] == pytest.approx(-2, abs=0.05)
+    assert modes.loc[2, "half_life"] == np.inf and modes["pvalue"].isna().all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.first_passage(1.0, 1.0),
+        lambda fit: fit.reversion(),
+        lambda fit: fit.reversion_test(),
+        lambda fit: fit.one_step(),
+        lambda fit: fit.diffusion.eigenvalues(fit.params),
+        lambda fit: em.SpecificationTest(fit),
+        lambda fit: em.BreakTest(fit),
+        lambda fit: EIGEN.fit(fit.sample, observed="noisy"),
+    ],
+)
+def test_a_call_for_one_series_says_so(fit, call):
+    with pytest.raises(ModelError, match="one-dimensional|for one series"):
+        call(fit)

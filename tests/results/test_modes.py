@@ -1,0 +1,86 @@
+"""The modes of a linear system: their rates, weights and tests, and small studies."""
+
+import currency_pair
+import numpy as np
+import pandas as pd
+import pytest
+import study_several_series as study
+from numpy.testing import assert_allclose
+from scipy.stats import linregress
+from statsmodels.tsa.adfvalues import mackinnonp
+from statsmodels.tsa.vector_ar.vecm import coint_johansen
+
+from eigenmef.inference.cointegration import rank_pvalues, trace_statistics
+
+fit_of = study.ESTIMATOR.fit
+
+
+def path(design, seed=0):
+    return design.path(np.random.default_rng(seed))
+
+
+def test_a_pair_gives_its_hedge_ratio():
+    fit = fit_of(path(study.Design([[10, -20], [0, 0]], 5000)))
+    modes = fit.modes()
+    assert_allclose(modes.loc[1, ["rate", "0", "1"]], [10, 1, -2], rtol=0.1)
+    assert modes.loc[1, "pvalue"] < 1e-9 and modes.loc[2, "pvalue"] > 0.05
+    weights = modes[["0", "1"]].to_numpy()
+    assert_allclose(weights @ fit.drift_matrix, modes[["rate"]].to_numpy() * weights)
+    assert "1 of 2 modes reverts" in fit.summary().verdict
+    assert np.isinf(fit.conf_int().loc["mu_0"]).all()
+
+
+def test_an_oscillation_gives_its_period():
+    data = path(study.Design([[0.5, 3], [-3, 0.5]], 4000, 0.25))
+    fit = fit_of(data.set_axis(["rate", "speed"], axis=1))
+    modes = fit.modes()
+    assert_allclose(modes["period"], 2 * np.pi / 3, rtol=0.03)
+    assert_allclose(modes[["rate_weight", "speed"]].abs(), np.eye(2), atol=0.06)
+    assert "oscillates with a period of 2." in fit.summary().verdict
+
+
+@pytest.mark.parametrize("lags", [1, 3])
+def test_the_statistics_are_johansens(lags):
+    values = path(study.Design(study.chain(3, 1), 2000)).to_numpy()
+    ours = trace_statistics(values[:-1], values[1:], 1.0, lags)[0]
+    assert_allclose(ours, coint_johansen(values, 0, lags).lr1, rtol=0.007)
+
+
+def test_one_series_has_dickey_and_fullers_law():
+    for seed in range(4):
+        values = path(study.Design([[1.0]], 1500), seed).to_numpy()[:, None]
+        line = linregress(values[:-1, 0], np.diff(values[:, 0]))
+        theirs = mackinnonp(line.slope / line.stderr)
+        ours = rank_pvalues(values[:-1], values[1:], 1.0)[0]
+        assert ours == pytest.approx(theirs, abs=0.01 + theirs / 8)
+
+
+def test_unrelated_walks_are_seldom_a_pair():
+    names = ["two walks, 100 months", "two walks, volatility falls to a third"]
+    rng = np.random.default_rng(0)
+    found = [study.pvalues(study.TESTS[name], rng) for name in names * 50]
+    ours, statistics, points = np.transpose(found)
+    assert 0.02 <= np.mean(ours < 0.05) <= 0.1 < np.mean(statistics > points)
+    assert 0.38 < np.mean(ours < 0.5) < 0.62
+
+
+def test_intervals_cover_where_reversion_is_slow():
+    design = study.Design([[2, -1], [0, 0.5]], 120, 1 / 12)
+    rng = np.random.default_rng(0)
+    row = study.coverage_row(
+        np.array([study.coverages(design, rng) for _ in range(80)])
+    )
+    assert row["K textbook"] < row["K"] and row["K width"] < 1.05
+    assert all(0.9 < row[name] < 0.99 for name in ("K", "mu", "noise", "forecast"))
+
+
+def test_the_example_finds_the_peg(capsys):
+    currency_pair.main()
+    assert "Hedge ratio 1.008, half-life 63 trading days" in capsys.readouterr().out
+
+
+def test_one_factor_of_the_yield_curve_wanders(data_dir):
+    curve = pd.read_csv(data_dir / "irates_1946_91.csv", index_col=0, parse_dates=True)
+    fit = fit_of(curve)
+    assert (fit.modes()["pvalue"] < 0.05).sum() == 9
+    assert max(map(len, str(fit).splitlines())) <= 78
