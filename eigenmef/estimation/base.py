@@ -388,9 +388,8 @@ class Estimator(ABC):
     ) -> tuple[Problem, Solution]:
         """The problem and its root, with ``eps`` free if the data contradict it."""
         problem, start = Problem(self.model, sample, plan.known), plan.start
-        series = len(sample.names)
-        fewest = -(-len(problem.free) // series) + series // 2 + 1
-        sample.require(fewest if problem.free else 1, f"a fit of {self.model.name}")
+        fewest = plan._replace(model=self.model).fewest
+        sample.require(fewest, f"a fit of {self.model.name}")
         check_support(self.model, sample)
         if not problem.free:
             point = np.array([plan.known[name] for name in self.model.point_names])
@@ -400,7 +399,7 @@ class Estimator(ABC):
             solve = self._solve_states
         if not (plan.eps_known and tests_eps):
             return problem, solve(problem, start)
-        if series > 1:
+        if len(sample.names) > 1:
             return self._with_noise_tested(problem, start)
         # A volatility's parameters would bend to hide a wrong eps.
         bends = self.learns_from_variance or self.observed != POINTS

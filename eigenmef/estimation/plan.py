@@ -40,6 +40,13 @@ class Plan(NamedTuple):
     def eps_known(self) -> bool:
         return self.model.holds_noise(self.known)
 
+    @property
+    def fewest(self) -> int:
+        """The transitions that a fit needs: one more than a series has parameters."""
+        free = len(self.model.point_names) - len(self.known)
+        series = len(self.model.level_names)
+        return -(-free // series) + series // 2 + 1 if free else 1
+
     def read(self, data: Any, dt: float | None) -> Sample:
         """The sample; undated data needs ``dt``, or ``eps`` and Uchida's [0, 1]."""
         sample = read_for(self.model, data, dt, 1.0 if self.eps_known else None)

@@ -9,11 +9,13 @@ import pandas as pd
 from eigenmef._seeds import as_generator
 from eigenmef._types import Seed
 from eigenmef.estimation import Estimator, MaximumLikelihood
+from eigenmef.estimation.plan import read_for
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.hypothesis import SpecificationTest
+from eigenmef.models.multivariate import Multivariate
 from eigenmef.results import FitResults
 from eigenmef.results.likelihood_ratio import check_same_transitions
-from eigenmef.sample import Sample, one_series
+from eigenmef.sample import Sample
 from eigenmef.study.attempts import Cells
 from eigenmef.study.ledger import Ledger
 from eigenmef.study.publishing import MEANINGS, meanings
@@ -59,7 +61,7 @@ def compare(
         The levels; by default, those of the fits. Every model sees the same
         transitions, and a fit of any others is refused.
     specification : bool
-        Whether to run `SpecificationTest` on each fit.
+        Whether to run `SpecificationTest` on each fit that is not a system's.
     rng : int or numpy.random.Generator
         The seed of that test, the same for every model.
     intervals, alpha, n_jobs, progress
@@ -85,7 +87,12 @@ def compare(
     'CIR'
     """
     workers, level = Workers(n_jobs, progress), interval_level(intervals, alpha)
-    entries = _labelled(models)
+    entries = {
+        label: each.bound_to(data)
+        if isinstance(each, Estimator) and data is not None
+        else each
+        for label, each in _labelled(models).items()
+    }
     estimators = {k: v for k, v in entries.items() if isinstance(v, Estimator)}
     if options and not estimators:
         raise ModelError(f"{list(options)} cannot apply to fits that are made already.")
@@ -103,6 +110,7 @@ def compare(
         for label, each in entries.items()
     ]
     sample = _common_sample(dict(zip(entries, tasks, strict=True)), data)
+    specification = specification and not all(_is_system(task) for task in tasks)
     seed = _seed(rng) if specification else None
     index = pd.Index(list(entries), name="model", tupleize_cols=False)
     optional = max((task.optional for task in tasks), key=len)
@@ -121,8 +129,17 @@ def compare(
     return frame
 
 
+def _is_system(task: FitTask) -> bool:
+    return isinstance(task.estimator.model, Multivariate)
+
+
 def _common_sample(tasks: Mapping[Any, FitTask], data: Any) -> Sample:
     """The transitions that every row's likelihood is a density of."""
+    if len({len(task.estimator.model.level_names) for task in tasks.values()}) > 1:
+        raise ModelError(
+            "The models describe different numbers of series, so their likelihoods do "
+            "not compare. Give compare only models of the same columns."
+        )
     samples = {
         repr(label): task.results.sample
         for label, task in tasks.items()
@@ -132,9 +149,9 @@ def _common_sample(tasks: Mapping[Any, FitTask], data: Any) -> Sample:
         # One clock for all: it needs a dt unless every model has its eps.
         readers = [task for task in tasks.values() if not isinstance(task, GivenFit)]
         reader = min(readers, key=lambda task: "eps" in task.plan.known, default=None)
-        samples = {
-            "data": reader.read(data) if reader else one_series(data, None)
-        } | samples
+        model = next(iter(tasks.values())).estimator.model
+        read = reader.read(data) if reader else read_for(model, data, None)
+        samples = {"data": read} | samples
     if not samples:
         raise DataError("compare needs data, as in compare([Vasicek(), CIR()], data).")
     (first, sample), *others = samples.items()
@@ -150,7 +167,7 @@ def _each_model(
         fit = yield from task.cells(sample)
         if cautions := _cautions(fit, task.alpha):
             yield {"warning": cautions}
-        if seed is not None:
+        if seed is not None and not _is_system(task):
             yield {"spec_pvalue": SpecificationTest(fit).run(rng=seed).pvalue}
 
     return [cells(task) for task in tasks]

@@ -17,6 +17,7 @@ from eigenmef.exceptions import DataError, EstimationError, ModelError
 from eigenmef.hypothesis import DiffusionHypothesisTest, MarkovTest
 from eigenmef.hypothesis.markov import COMPONENTS, FEWEST_TRANSITIONS
 from eigenmef.models import Model, Vasicek
+from eigenmef.models.multivariate import Multivariate
 from eigenmef.nonparametric.standardized_moves import FEWEST_MOVES
 from eigenmef.results import FitResults
 from eigenmef.sample import Sample, one_series
@@ -50,14 +51,17 @@ class FitTask:
         self.dt = checked_time(options.get("dt"), "dt")
         model = estimator.model
         self.plan = make_plan(model, **self.options)
-        known = self.plan.known
         noise, self.names = noise_name(without_noise(model)), self.plan.names
-        self.fewest = len({*self.names, "eps"}) - len(known) + 1
-        #: The columns that a frame has only if some fit finds its rows noisy.
-        self.optional: list[str] = []
-        if estimator.tells_observed and not self.plan.observed:
-            self.names = tuple(eps_last([*self.names, noise]))
-            self.optional = [noise + suffix for suffix in self._suffixes]
+        self.fewest = self.plan.fewest
+        #: The columns that a frame has only if some fit finds its rows noisy, or the
+        #: noises of its series correlated.
+        more: list[str] = []
+        if len(model.level_names) > 1:
+            more = [name for name in model.noise_names if name not in self.names]
+        elif estimator.tells_observed and not self.plan.observed:
+            more = [] if isinstance(model, Multivariate) else [noise]
+        self.names = tuple(eps_last([*self.names, *more])) if more else self.names
+        self.optional = [name + suffix for name in more for suffix in self._suffixes]
         if self.fewest == 1:
             raise ModelError(
                 f"fixed and eps leave {model.name} nothing to estimate. Leave out "
@@ -131,7 +135,8 @@ def fit_note(fit: FitResults, alpha: float | None) -> str:
     """
     beyond = fit.diffusion.violations(fit.point)
     notes = [*map(AT_BOUND.format, fit.at_bound), *map(OUTSIDE.format, beyond)]
-    if alpha and len(fit.reversion()) and fit.reversion_test().withheld:
+    is_line = alpha and not isinstance(fit.diffusion, Multivariate)
+    if is_line and len(fit.reversion()) and fit.reversion_test().withheld:
         notes += map(NO_VERDICT.format, fit.diffusion.drift_names)
     return " ".join(notes)
 
@@ -210,11 +215,25 @@ Task = FitTask | DiffusionTestTask | MarkovTestTask
 
 
 def as_task(
-    task: Any, options: Mapping[str, Any], alpha: float | None, criteria: bool
+    task: Any,
+    options: Mapping[str, Any],
+    alpha: float | None,
+    criteria: bool,
+    data: Any = None,
 ) -> Task:
+    """Without ``data``, the task is for one series at a time."""
     if task is not DiffusionHypothesisTest and task is not MarkovTest:
         other = ", or the class DiffusionHypothesisTest or MarkovTest itself"
-        return FitTask(as_estimator(task, "task", other), options, alpha, criteria)
+        estimator = as_estimator(task, "task", other)
+        if data is not None:
+            estimator = estimator.bound_to(data)
+        elif len(estimator.model.level_names) != 1:
+            raise ModelError(
+                f"{estimator.model.name} fits several series together, and this call "
+                "takes each alone. Call EigenMEF(model).fit(frame), or pass a "
+                "one-dimensional model such as Vasicek()."
+            )
+        return FitTask(estimator, options, alpha, criteria)
     if alpha:
         raise ValueError("intervals=True is for fits; a test has none.")
     return (MarkovTestTask if task is MarkovTest else DiffusionTestTask)(options)

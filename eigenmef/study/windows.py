@@ -84,7 +84,9 @@ def rolling(
     999.75   500.0  1999  3.0
     """
     workers = Workers(n_jobs, progress)
-    job = as_task(task, options, interval_level(intervals, alpha), criteria=False)
+    job = as_task(
+        task, options, interval_level(intervals, alpha), criteria=False, data=data
+    )
     sample = job.read(data)
     layout = checked_layout(job, sample, window, step, expanding)
     ends = sample.index[layout.window - 1 :: layout.step].rename("end")

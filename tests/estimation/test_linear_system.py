@@ -26,6 +26,7 @@ from eigenmef.exceptions import (
 from eigenmef.laws.linear_system import step_integrals
 from eigenmef.models import Vasicek
 from eigenmef.models.linear_system import MultivariateOU
+from eigenmef.models.system import System
 
 K, S = np.array([[5.0, -2], [3, 4]]), np.array([[1, 0], [0.6, 0.8]])
 TRUTH = {"K": K, "mu": [1, 2], "S": S}
@@ -231,6 +232,22 @@ def test_every_output_has_a_column_a_series(frame, fit):
     plt.close("all")
 
 
+def test_batch_calls_take_systems(frame, fit):
+    typed = System(lambda a, b, k, m, n: (k * (m - a), k * (n - b)), states=["a", "b"])
+    table = em.compare([MultivariateOU(), typed], frame.iloc[:300], intervals=True)
+    assert table["error"].eq("").all() and "spec_pvalue" not in table
+    assert table.loc["MultivariateOU", "llf"] == LIKELIHOOD.fit(frame.iloc[:300]).llf
+    assert table["llf"].idxmax() == "MultivariateOU"
+    assert "corr\\_a\\_b" in em.estimates_table([fit, fit]).as_latex()
+    windows = em.rolling(MultivariateOU(), frame, 1001, step=500)
+    last = windows.iloc[-1][fit.params.index].astype(float)
+    assert_allclose(last, EIGEN.fit(frame.iloc[500:]).params)
+    given = em.rolling(MultivariateOU(), frame, 1001, step=500, eps=1.0)
+    assert_allclose(given["corr_a_b"], 0.6, atol=0.06)
+    with pytest.raises(ModelError, match="different numbers of series"):
+        em.compare([MultivariateOU(), Vasicek()], frame)
+
+
 def autoregression(matrix, nobs=1000):
     values = np.random.default_rng(0).standard_normal((nobs, len(matrix)))
     for k in range(1, nobs):
@@ -285,6 +302,8 @@ def test_a_held_walk_has_no_mean():
         lambda fit: fit.diffusion.eigenvalues(fit.params),
         lambda fit: em.SpecificationTest(fit),
         lambda fit: em.BreakTest(fit),
+        lambda fit: em.by_column(MultivariateOU(), fit.sample),
+        lambda fit: em.backtest(MultivariateOU(), fit.sample, 100),
         lambda fit: EIGEN.fit(fit.sample, observed="noisy"),
     ],
 )
