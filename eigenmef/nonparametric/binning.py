@@ -69,14 +69,7 @@ class Lattice:
         self, totals: FloatArray, states: FloatArray, weights: Iterable[Floats]
     ) -> None:
         """Share each state's weights between its two nodes, a row of totals a kind."""
-        share = self.positions(states)
-        whole = np.floor(share)
-        left = whole.astype(np.intp)
-        share -= whole
-        for total, weight in zip(totals, weights, strict=True):
-            to_right = share * weight
-            np.add.at(total[1:], left, to_right)
-            np.add.at(total, left, np.subtract(weight, to_right, out=to_right))
+        _bin(totals, self.positions(states), weights)
 
     def totals(self, states: FloatArray, weights: Sequence[Floats]) -> FloatArray:
         """The same from empty totals, for whole arrays."""
@@ -103,6 +96,19 @@ class Lattice:
         inside = (points - self.origins[stretch]) / spacing + MARGIN
         # A point in an empty space goes to the last node before it, whose sums are 0.
         return np.minimum(self.edges[stretch] + inside, self.edges[stretch + 1] - 1)
+
+
+def _bin(
+    totals: Iterable[FloatArray], places: FloatArray, weights: Iterable[Floats]
+) -> tuple[IntArray, FloatArray]:
+    """Linear binning. Returns the node left of each place, and the right's share."""
+    whole = np.floor(places)
+    left, share = whole.astype(np.intp), places - whole
+    for total, weight in zip(totals, weights, strict=True):
+        to_right = share * weight
+        np.add.at(total[1:], left, to_right)
+        np.add.at(total, left, np.subtract(weight, to_right, out=to_right))
+    return left, share
 
 
 def smooth(totals: FloatArray, power: int = 1) -> FloatArray:
@@ -137,12 +143,8 @@ class Smoother:
         places = gaps.cumsum()
         length = int(places[-1]) + 2
         places = (places + np.arange(0, len(totals) * length, length)[:, None]).ravel()
-        left, weights = places.astype(np.intp), totals.ravel()
-        share = places - left
-        to_right = weights * share
         binned = np.zeros(len(totals) * length + REACH * COARSE_NODES)
-        np.add.at(binned[1:], left, to_right)
-        np.add.at(binned, left, weights - to_right)
+        left, share = _bin([binned], places, [totals.ravel()])
         sums = np.correlate(binned, _kernel(power, COARSE_NODES), "same")
         lower = sums[left]
         lower += share * (sums[1:][left] - lower)

@@ -112,35 +112,23 @@ def at_face_value(sample: Sample, note: str = "") -> Changes:
 def corrected(sample: Sample) -> Changes:
     """Allow for noise or averaging, long steps or a trend, whichever is evident."""
     rows = slice(None, None, 1 + sample.nobs // PILOT_ROWS)
-    start, end = sample.start[rows], sample.end[rows]
-    head = sample.end[:PILOT_ROWS] - sample.start[:PILOT_ROWS]
-    reverts = reversion_share(start, end) > 0
+    reverts = reversion_share(sample.start[rows], sample.end[rows]) > 0
+    levels = sample.start[:PILOT_ROWS]
+    head = sample.end[:PILOT_ROWS] - levels
     slight = max(SLIGHT, LEAST_SCORE / 2 / math.sqrt(len(head)))
     if not reverts and abs(head[1:] @ head[:-1]) <= slight * (head @ head):
         return at_face_value(sample)
     follows = np.diff(sample.positions) == 1
     inner = 1 + np.flatnonzero(follows[1:] & follows[:-1])
-    shocks = _less_cubic(head, sample.start[:PILOT_ROWS])
-    slope, error = lagged_residual_test(
-        shocks, sample.start[:PILOT_ROWS], follows[: len(head) - 1]
-    )
+    basis = chebyshev_rows((levels - levels.mean()) / (np.ptp(levels) or 1.0), 1.0, 4)
+    shocks = head - np.linalg.lstsq(basis @ basis.T, basis @ head)[0] @ basis
+    slope, error = lagged_residual_test(shocks, levels, follows[: len(head) - 1])
     lowest = max(MEANS_CORRELATION / 2, MEANS_CORRELATION - 4 * error)
     is_evident = len(inner) >= FEWEST_RUNS and abs(slope) > LEAST_SCORE * error
     if is_evident and (slope < -LEAST_NOISE or lowest < slope < LARGEST + 2 * error):
         return _carried_over(sample, inner, slope)
-    # One bad quote and the move back from it would pass for fast reversion.
-    usual, centre, reach = _usual(start, end)
-    if reverts and (share := reversion_share(start[usual], end[usual])):
-        _require_rate(share)
-        steps = np.broadcast_to(sample.steps, sample.nobs)[rows]
-        pilot = Pilot(start[usual], end[usual], steps[usual], share, centre, reach)
-        note = (
-            f"One step undoes {share:.0%} of the distance to the mean. The curves and "
-            "bands allow for such long steps."
-        )
-        return LongSteps(
-            sample.start, sample.start, sample.end, sample.steps, note, pilot
-        )
+    if reverts and (long := _long_steps(sample, rows)):
+        return long
     products = head[1:] * head[:-1]
     persists = products.sum() > LEAST_SCORE * math.sqrt(products @ products)
     if persists and len(inner) and shocks @ shocks < (1 - SLIGHT) * (head @ head):
@@ -184,6 +172,22 @@ def _carried_over(sample: Sample, inner: IntArray, slope: float) -> Changes:
     )
 
 
+def _long_steps(sample: Sample, rows: slice) -> Changes | None:
+    start, end = sample.start[rows], sample.end[rows]
+    # One bad quote and the move back from it would pass for fast reversion.
+    usual, centre, reach = _usual(start, end)
+    if not (share := reversion_share(start[usual], end[usual])):
+        return None
+    _require_rate(share)
+    steps = np.broadcast_to(sample.steps, sample.nobs)[rows]
+    pilot = Pilot(start[usual], end[usual], steps[usual], share, centre, reach)
+    note = (
+        f"One step undoes {share:.0%} of the distance to the mean. The curves and "
+        "bands allow for such long steps."
+    )
+    return LongSteps(sample.start, sample.start, sample.end, sample.steps, note, pilot)
+
+
 def _trending(sample: Sample, inner: IntArray) -> Changes:
     """A smooth drift cancels from the difference of neighbouring moves (Rice 1984)."""
     steps = np.broadcast_to(sample.steps, sample.nobs)
@@ -192,12 +196,6 @@ def _trending(sample: Sample, inner: IntArray) -> Changes:
     variances = np.diff(speeds)[inner] ** 2 / (1 / own + 1 / steps[inner + 1])
     note = "The drift is large beside the noise, and is kept out of the volatility."
     return GivenMoments(start, start, end, own, note, end - start, variances * own)
-
-
-def _less_cubic(moves: FloatArray, levels: FloatArray) -> FloatArray:
-    places = (levels - levels.mean()) / (np.ptp(levels) or 1.0)
-    basis = chebyshev_rows(places, 1.0, 4)
-    return moves - np.linalg.lstsq(basis @ basis.T, basis @ moves)[0] @ basis
 
 
 def _usual(start: FloatArray, end: FloatArray) -> tuple[BoolArray, float, float]:

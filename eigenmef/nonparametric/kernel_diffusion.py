@@ -259,7 +259,7 @@ class KernelDiffusionResults(Summarized, SampleResults):
 
     def summary(self) -> Summary:
         """The three curves and their 95% bands at five quantiles of the data."""
-        states = np.quantile(self.sample.start, QUANTILES, method="nearest")
+        states = np.quantile(self._sums.changes.states, QUANTILES, method="nearest")
         bands = {curve: self._sums.band(curve, states, 0.05) for curve in CURVES}
         notes = [
             self._sums.changes.note,
@@ -308,7 +308,9 @@ class KernelDiffusionResults(Summarized, SampleResults):
 
     @cached_property
     def _grid(self) -> FloatArray:
-        low, high = np.quantile(self.sample.start, [0.01, 0.99], method="nearest")
+        low, high = np.quantile(
+            self._sums.changes.states, [0.01, 0.99], method="nearest"
+        )
         return np.linspace(low, high, GRID_POINTS)
 
 

@@ -24,7 +24,6 @@ from eigenmef.hypothesis.diffusion.kanaya_functions import (
     third_derivative_ratios,
 )
 from eigenmef.hypothesis.verdicts import CRITICAL_LEVELS
-from eigenmef.nonparametric.bandwidth import checked_bandwidth
 from eigenmef.nonparametric.binning import KERNEL_AREA, Lattice, smooth
 from eigenmef.sample import Sample
 
@@ -48,9 +47,6 @@ class KanayaStatistics:
 
     sample: Sample
     bandwidth: float
-
-    def __post_init__(self) -> None:
-        checked_bandwidth(self.bandwidth)
 
     @cached_property
     def m_hat(self) -> float:
