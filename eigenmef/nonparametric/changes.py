@@ -159,6 +159,10 @@ def _carried_over(sample: Sample, inner: IntArray, slope: float) -> Changes:
     sides = (shocks[inner - 1] + shocks[inner + 1]) * (kept + 1 / kept) / 2
     # Rescaled to the variance of the process itself.
     states = centre + math.sqrt(correlation / kept) * (start[inner - 1] - centre)
+    # Centred by level, lest the line's own misfit pass for volatility at calm states.
+    edges = np.quantile(states, np.linspace(0, 1, math.isqrt(len(inner)) // 2)[1:-1])
+    groups, own = edges.searchsorted(states), shocks[inner]
+    centred = own - np.bincount(groups, own)[groups] / np.bincount(groups)[groups]
     looks = "noisy quotes" if slope < 0 else "period means, or momentum,"
     return GivenMoments(
         states.clip(start.min(), start.max()),
@@ -168,7 +172,7 @@ def _carried_over(sample: Sample, inner: IntArray, slope: float) -> Changes:
         f"The rows behave as {looks} do: given the level, neighbouring moves have a "
         f"correlation of {slope:.2f}. The curves and bands allow for that.",
         moves[inner] * (gain / math.sqrt(correlation * kept)),
-        shocks[inner] * (shocks[inner] + sides) * (2 * gain / (1 + kept)),
+        centred * (own + sides) * (2 * gain / (1 + kept)),
     )
 
 

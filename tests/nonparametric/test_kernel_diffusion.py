@@ -351,6 +351,15 @@ def test_noisy_or_averaged_rows_give_the_curves_of_the_process(observe, dt, said
     assert_close(kernel.generator(np.square, 0.0), 4, 0.08)
 
 
+def test_the_calm_states_of_monthly_means_stay_calm(read_series):
+    means = read_series("DTB3.csv").resample("MS").mean()
+    kernel, moves = KernelDiffusion(means).fit(), means.diff()
+    zhou = moves * (moves.shift(1) + moves + moves.shift(-1))
+    weights = stats.norm.pdf(means.shift(2), 0.1, kernel.bandwidth)
+    direct = np.sqrt(12 * (weights * zhou).sum() / np.nansum(weights))
+    assert kernel.volatility(0.1) == pytest.approx(direct, rel=0.1)
+
+
 def test_the_operators_allow_for_long_steps_that_do_not_move():
     path = np.round(ornstein_uhlenbeck(np.random.default_rng(0), 50, 20_000), 1)
     kernel = KernelDiffusion(as_sample(path, DAY, repeats="keep")).fit()
