@@ -20,8 +20,10 @@ from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import DataError, EstimationError
 
-# A combination with this share of its parts' variance is a constant, but for rounding.
-_COLLINEAR = 1e-11
+# With these shares of its parts' variance, a combination is lost in the fit's rounding.
+_LEAST_SPREAD, _LEAST_NOISE = 1e-11, 2e-8
+# A mode that keeps this share of itself over a step lacks rows, not a shorter step.
+_REMEMBERS = 0.3
 
 
 class Regression(NamedTuple):
@@ -43,26 +45,34 @@ def regress(
     if np.ndim(steps):
         design, moves = design * np.sqrt(steps), moves / np.sqrt(steps)
     gram = np.vecdot(design[:, None], design)
-    _refuse_collinear(gram[:-1, :-1], gram.diagonal()[:-1], names, "is constant")
+    _refuse_collinear(
+        gram[:-1, :-1], gram.diagonal()[:-1], _LEAST_SPREAD, names, "is constant"
+    )
     coefficients = np.linalg.solve(gram, np.vecdot(design[:, None], moves)).T
     variance = np.zeros((len(moves),) * 2)
     for rows in blocks(moves.shape[1]):
         resid = moves[:, rows] - coefficients @ design[:, rows]
         variance += np.vecdot(resid[:, None], resid)
-    _refuse_collinear(variance, np.vecdot(moves, moves), names, "moves without noise")
+    _refuse_collinear(
+        variance, np.vecdot(moves, moves), _LEAST_NOISE, names, "moves without noise"
+    )
     changes, modes = np.linalg.eig(coefficients[:, :-1].T)
     variance /= moves.shape[1]
     return Regression(coefficients, gram[:-1, :-1], variance, 1 + changes, modes.T)
 
 
 def _refuse_collinear(
-    products: FloatArray, squares: FloatArray, names: Sequence[str], fault: str
+    products: FloatArray,
+    squares: FloatArray,
+    least: float,
+    names: Sequence[str],
+    fault: str,
 ) -> None:
     # A trend swells the squares, and under a small noise hides little else.
     own = products.diagonal()
     sizes = np.sqrt(np.where(own > 1e-22 * squares, own, np.inf))
     variances, axes = np.linalg.eigh(products / sizes / sizes[:, None])
-    if variances[0] > _COLLINEAR:
+    if variances[0] > least:
         return
     parts = _parts(axes[:, 0], names, 1e-3)
     subject = f"The columns {parts} are collinear: a combination of them"
@@ -84,7 +94,7 @@ def check_rates_show(regression: Regression, names: Sequence[str]) -> None:
         return
     noise, spread = (np.vecdot(modes, modes @ each).real for each in (variance, gram))
     # The eigenvalues of pure noise fill a disc whose radius grows as this root.
-    doubt = (1 + len(names) ** 0.5) * np.sqrt(noise / spread)
+    doubt = np.fmin((1 + len(names) ** 0.5) * np.sqrt(noise / spread), _REMEMBERS)
     is_lost, is_negative = np.abs(factors) < doubt, factors.real <= 0
     flips = is_negative & (factors.imag == 0)
     aliased = is_negative & ~flips & (np.abs(factors.imag) < doubt)
@@ -125,8 +135,8 @@ def continuous_form(
 ) -> tuple[FloatArray, FloatArray, FloatArray, bool]:
     """``K``, the drift at the centre, and ``S S'``; and whether they are exact.
 
-    Where there are no exact ones, they are Euler's. The residuals have the ``share`` of
-    a step's variance.
+    Without a real logarithm they are Euler's. The residuals have the ``share`` of a
+    step's variance. ``S S'`` need not be positive definite.
     """
     coefficients, _, variance, factors, modes = regression
     euler = -coefficients[:, :-1], coefficients[:, -1], variance / share, False
@@ -140,6 +150,4 @@ def continuous_form(
     drift = (back @ (stretch(rates)[:, None] * modes) @ coefficients).real
     turned = modes @ variance @ modes.T * stretch(rates + rates[:, None])
     noise = (back @ turned @ back.T).real / share
-    if not np.linalg.eigvalsh(noise)[0] > 0:
-        return euler
     return -drift[:, :-1], drift[:, -1], noise, True

@@ -35,6 +35,11 @@ _MOST_STEPS, _MOST_HALVINGS = 200, 12
 # The squared distance to the root, in standard errors.
 _TOLERANCE = 1e-8
 _TINY = 1e-30
+_LEAST_NOISE = 1e-6
+_SINGULAR_NOTE = (
+    "A combination of the series has no noise of its own, as a position beside its "
+    "velocity has none. The noises' covariance is the nearest that a diffusion has."
+)
 _PRODUCTS_AT_ONCE = 2**17
 
 
@@ -42,7 +47,8 @@ class _Scaled:
     """The problem with centred series, in units of their moves and of the mean step.
 
     Where every ``mu`` is free, its place in a point is taken by the drift at the
-    centre, which stays finite as ``K`` becomes singular.
+    centre, which stays finite as ``K`` becomes singular. Where all the noise is free,
+    its place is taken by the entries of ``S S'``, in which the equations are linear.
     """
 
     def __init__(self, model: MultivariateOU, problem: Problem) -> None:
@@ -66,8 +72,19 @@ class _Scaled:
         self.has_intercepts = problem.known.keys().isdisjoint(
             model.point_names[self.mu]
         )
+        self.noise = slice(self.mu.stop, None)
+        self.has_entries = problem.known.keys().isdisjoint(model.noise_names)
+        # Where each entry of S S' stands among those: the diagonal comes first.
+        self.entries = np.diag(np.arange(size))
+        i, j = model.pairs
+        self.entries[i, j] = self.entries[j, i] = size + np.arange(len(i))
         self.share = 1.0 if problem.weights == "likelihood" else problem.residual_share
         self._set_nodes()
+        self.regression = regress(
+            self.design, self.moves, self.steps, problem.sample.names
+        )
+        self.noise_root: Any = np.linalg.cholesky(self.regression.variance)
+        self.design_root = np.linalg.cholesky(self.grams.sum(axis=0) / len(start))
 
     def _set_nodes(self) -> None:
         """The steps that get weights, and the sums of the design's products at each."""
@@ -98,36 +115,64 @@ class _Scaled:
     def with_values(self, point: FloatArray, values: Mapping[str, float]) -> FloatArray:
         """``point`` with these values, which are in the data's units."""
         point, shifts = point.copy(), np.zeros(len(point))
+        skipped = self.model.point_names[self.mu] * self.has_intercepts
+        skipped += self.model.noise_names * self.has_entries
         shifts[self.mu] = self.centre
         for k in map(self.model.point_names.index, values):
-            if not (self.has_intercepts and self.mu.start <= k < self.mu.stop):
+            if self.model.point_names[k] not in skipped:
                 value = values[self.model.point_names[k]]
                 point[k] = (value - shifts[k]) / self.scales[k]
         return point
 
+    def whitened_slopes(self, point: FloatArray) -> FloatArray:
+        """A triangular root of what short steps would tell of the free parameters."""
+        moved = point + 1j * _TINY * np.eye(len(point))[self.free]
+        drift, noise = (part.imag / _TINY for part in self.parts(moved)[1:])
+        back = np.linalg.inv(self.noise_root)
+        effects = [back @ drift @ self.design_root, back @ noise @ back.T]
+        columns = np.concatenate(effects, 2).reshape(len(moved), -1).T
+        return np.asarray(np.linalg.qr(columns, "r"))
+
+    def entries_of(self, noise: FloatArray) -> FloatArray:
+        i, j = self.model.pairs
+        return np.concatenate([noise.diagonal(0, -2, -1), noise[..., i, j]], axis=-1)
+
     def parts(self, point: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """``K``, the drift's coefficients on the design, and ``S S'``."""
         rates, mu, noise = self.model.matrices(point)
+        if self.has_entries:
+            noise = point[..., self.noise][..., self.entries]
         intercept = mu[..., None] if self.has_intercepts else rates @ mu[..., None]
         return rates, np.concatenate([-rates, intercept], axis=-1), noise
 
 
 class _Terms:
-    """The equations at a point. Their terms are made a block at a time, as read."""
+    """The equations at a point. Their terms are made a block at a time, as read.
+
+    They and their Jacobian are along ``axes``, the columns of which move the free
+    parameters by about an error each, so that nearly collinear series lose no digits.
+    """
 
     def __init__(self, data: _Scaled, point: FloatArray) -> None:
         self.data, self.point, self.parts = data, point, data.parts(point)
         count, method = len(data.free), data.problem.weights
-        moved = point + 1j * _TINY * np.eye(len(point))[data.free]
+        self.slopes = data.whitened_slopes(point)
+        self.axes = np.linalg.inv(self.slopes)
+        moved = point + 1j * _TINY * self.axes.T @ np.eye(len(point))[data.free]
         rates, drift, noise = data.parts(moved)
         gain, variance = step_integrals(rates, noise, data.lengths)
         # By node and by parameter: the derivatives of the mean, and of the variance.
         d_mean, d_variance = (gain @ drift).imag / _TINY, variance.imag / _TINY
-        self.d_noise, variance = noise.imag / _TINY, variance.real[:, :1]
-        precision = np.linalg.inv(variance)
+        variance = variance.real[:, :1]
+        root = np.linalg.inv(np.linalg.cholesky(variance))
+        precision = root.mT @ root
         on_products = precision @ d_mean
         if method == "uchida":
-            on_products[:] = np.linalg.inv(self.parts[2]) @ (drift.imag / _TINY)
+            # S S' may be singular, where a step's variance is not.
+            middle = np.abs(data.lengths - 1).argmin()
+            on_products[:] = (
+                data.lengths[middle] * precision[middle] @ drift.imag / _TINY
+            )
         on_squares = precision @ d_variance @ precision / 2
         counts = data.grams[:, -1, -1, None, None, None]
 
@@ -209,23 +254,23 @@ class _Trial(NamedTuple):
 
 
 def _trial(data: _Scaled, point: FloatArray) -> _Trial | None:
-    if not np.isfinite(point).all() or data.model.violations(point):
+    if not np.isfinite(point).all():
         return None
-    if point[data.mu.stop :][: data.size].min() <= 0:
+    is_negative = point[data.noise][: data.size].min() < 0
+    if not data.has_entries and (is_negative or data.model.violations(point)):
         return None
     try:
         terms = _Terms(data, point)
     except np.linalg.LinAlgError:
         return None
     total = np.sum([terms[..., rows].sum(axis=1) for rows in terms.blocks()], axis=0)
-    step = -balanced_inverse(terms.jacobian) @ total
+    step = -terms.axes @ balanced_inverse(terms.jacobian) @ total
     return _Trial(terms, total, step) if np.isfinite(step).all() else None
 
 
 def _scoring(data: _Scaled, point: FloatArray) -> _Terms | None:
     """Fisher's scoring, with each step halved until it no longer overshoots."""
-    model, first, here = data.model, data.mu.stop, _trial(data, point)
-    is_noise_free = data.problem.known.keys().isdisjoint(model.noise_names)
+    here = _trial(data, point)
     for _ in range(_MOST_STEPS):
         if here is None:
             return None
@@ -236,13 +281,11 @@ def _scoring(data: _Scaled, point: FloatArray) -> _Terms | None:
         for share in 0.5 ** np.arange(_MOST_HALVINGS):
             point = terms.point.copy()
             point[data.free] += share * step
-            if is_noise_free:
-                # The equations are linear in the covariance, and not in its levels.
-                change = np.tensordot(share * step, terms.d_noise, 1)
-                point[first:] = model.noise_point(terms.parts[2] + change)
             here = _trial(data, point)
-            if here and -here.total @ metric @ total < distance / 2:
-                break
+            if here is not None:
+                along = terms.axes.T @ here.terms.slopes.T @ here.total
+                if -along @ metric @ total < distance / 2:
+                    break
     return None
 
 
@@ -250,22 +293,25 @@ def _scoring(data: _Scaled, point: FloatArray) -> _Terms | None:
 def _solve(
     model: MultivariateOU, problem: Problem, start: Mapping[str, float]
 ) -> Solution:
-    data, names = _Scaled(model, problem), problem.sample.names
-    is_even, size = data.is_even, data.size
+    names, size = problem.sample.names, len(model.states)
     is_rate_free = problem.known.keys().isdisjoint(model.point_names[: size**2])
     with np.errstate(all="ignore"):
-        regression = regress(data.design, data.moves, data.steps, names)
+        data = _Scaled(model, problem)
+        regression, is_even = data.regression, data.is_even
         is_regular = is_even or np.ptp(np.percentile(data.steps, [10, 80])) == 0
         if is_rate_free and is_regular:
             check_rates_show(regression, names)
         rates, intercept, noise, is_exact = continuous_form(regression, data.share)
         mu = intercept * data.has_intercepts
-        point = np.concatenate([rates.ravel(), mu, model.noise_point(noise)])
-        if is_even and is_exact and not problem.known:
+        is_root = is_even and is_exact and not problem.known
+        noise = noise if is_root else _nearest_covariance(noise, data.noise_root)
+        tail = data.entries_of(noise) if data.has_entries else model.noise_point(noise)
+        point = np.concatenate([rates.ravel(), mu, tail])
+        if is_root:
             terms: _Terms | None = _Terms(data, point)
         else:
             point = data.with_values(point, {**start, **problem.known})
-            if model.violations(point):
+            if not data.has_entries and model.violations(point):
                 # The correlations that are held may not go with the others' estimates.
                 point[[k for k in data.free if k >= data.mu.stop + size]] = 0
             _check_held(data, point)
@@ -275,8 +321,8 @@ def _solve(
                 check_rates_show(regression, names)
             raise EstimationError(
                 f"{model.name} has no fit to this data: a combination of the series "
-                "forgets its past within a step, or moves with less noise than any "
-                "diffusion that reverts so fast. Leave out a series that the others "
+                "forgets its past within a step, or has no noise of its own. Leave "
+                "out a series that the others "
                 "nearly determine, or use more frequent rows"
                 + (", or check the values held." if problem.known else ".")
             )
@@ -286,7 +332,7 @@ def _solve(
 def _check_held(data: _Scaled, point: FloatArray) -> None:
     """Refuse held values with which no estimates could go."""
     model, names = data.model, data.model.point_names
-    if failed := model.violations(point):
+    if not data.has_entries and (failed := model.violations(point)):
         raise EstimationError(f"{model.name} needs {failed[0]}. Check fixed.")
     free_mu = [k - data.mu.start for k in data.free if names[k] in names[data.mu]]
     rates = data.parts(point)[0][:, free_mu]
@@ -298,8 +344,17 @@ def _check_held(data: _Scaled, point: FloatArray) -> None:
         )
 
 
+def _nearest_covariance(noise: FloatArray, root: FloatArray) -> FloatArray:
+    """``noise`` itself if it is positive definite; ``root`` is a step variance's."""
+    back = np.linalg.inv(root)
+    shares, axes = np.linalg.eigh(back @ noise @ back.T)
+    if shares[0] > _LEAST_NOISE:
+        return noise
+    return root @ axes * np.maximum(shares, _LEAST_NOISE) @ axes.T @ root.T
+
+
 def _solution(data: _Scaled, terms: _Terms) -> Solution:
-    """The root in the data's units, with ``mu`` in place of the drift at the centre."""
+    """The root in the data's units, and in the model's own parameters."""
     model, point, size, free = data.model, terms.point.copy(), data.size, data.free
     change, rates = np.eye(len(point)), terms.parts[0]
     if data.has_intercepts:
@@ -307,6 +362,15 @@ def _solution(data: _Scaled, terms: _Terms) -> Solution:
         by_rate = np.eye(size)[..., None] * point[data.mu]
         change[data.mu, : size**2] = by_rate.reshape(size, -1)
         change[data.mu, data.mu] = rates
+    notes: tuple[str, ...] = ()
+    if data.has_entries:
+        noise = _nearest_covariance(terms.parts[2], data.noise_root)
+        notes = () if noise is terms.parts[2] else (_SINGULAR_NOTE,)
+        point[data.noise] = model.noise_point(noise)
+        moved = model.noise_covariance(
+            point + 1j * _TINY * np.eye(len(point))[data.noise]
+        )
+        change[data.noise, data.noise] = data.entries_of(moved.imag / _TINY).T
     point *= data.scales
     point[data.mu] += data.centre
     for name, value in data.problem.known.items():
@@ -315,11 +379,12 @@ def _solution(data: _Scaled, terms: _Terms) -> Solution:
     leverage *= sum(data.problem.in_drift) / (size * (size + 1))
     return Solution(
         point,
-        terms.jacobian @ change[free][:, free],
+        terms.jacobian @ terms.slopes @ change[free][:, free],
         terms,  # type: ignore[arg-type]
         model_variance=terms.variance,
         std_resid=terms.std_resid(),
         leverage=leverage,
+        notes=notes,
         scales=data.scales[free],
-        mixing=np.diag(model.common_level(point) ** 2 / data.scales[free]),
+        mixing=(terms.slopes * model.common_level(point) ** 2 / data.scales[free]).T,
     )

@@ -31,7 +31,7 @@ def step_integrals(
     stacked, and complex for derivatives. One step stands for all.
     """
     lengths, places = np.unique(steps, return_inverse=True)
-    levels = np.sqrt(noise.real.diagonal(0, -2, -1))
+    levels = np.sqrt(np.abs(noise.real.diagonal(0, -2, -1)))
     levels = np.where(levels > 0, levels, levels.max())
     balanced = np.abs(rates.real) * levels[..., None, :] / levels[..., None]
     norm = float(balanced.sum(axis=-1).max() * lengths[-1])

@@ -106,7 +106,7 @@ class Multivariate(Model):
     def noise_covariance(self, point: FloatArray) -> FloatArray:
         """The covariance of the noises over a unit of time; points may be stacked."""
         size, noise = len(self.states), point[..., len(self.param_names) :]
-        (i, j), levels = self._pairs, noise[..., :size]
+        (i, j), levels = self.pairs, noise[..., :size]
         correlation = np.ones((*levels.shape, size), point.dtype)
         correlation[..., i, j] = correlation[..., j, i] = noise[..., size:]
         return correlation * levels[..., None, :] * levels[..., None]
@@ -115,10 +115,11 @@ class Multivariate(Model):
         """The end of the point that has this `noise_covariance`."""
         levels = np.sqrt(covariance.diagonal())
         sizes = levels + (levels == 0)
-        return np.append(levels, (covariance / sizes / sizes[:, None])[self._pairs])
+        return np.append(levels, (covariance / sizes / sizes[:, None])[self.pairs])
 
     @cached_property
-    def _pairs(self) -> tuple[Any, ...]:
+    def pairs(self) -> tuple[Any, ...]:
+        """The row and the column of each correlation."""
         return np.nonzero(~np.tri(len(self.states), dtype=bool))
 
     def named_values(self, params: Params, argument: str) -> dict[str, float]:

@@ -215,7 +215,7 @@ def speed_table() -> pd.DataFrame:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__, paths=300).parse_args(argv)
+    options = study_parser(__doc__, paths=250).parse_args(argv)
     paths, n_jobs = options.paths, options.n_jobs
     named = {f"Test: {k}": k for k in TESTS} | {f"Coverage: {k}": k for k in INTERVALS}
     chosen = matching(named | {"Speed": "Speed"}, options.only).values()

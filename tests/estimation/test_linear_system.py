@@ -151,6 +151,13 @@ def test_units_change_nothing(frame, fit, first, second, time):
     assert_allclose(upper, fit.forecast(3)["upper", "a"], atol=1e-6)
 
 
+def test_nearly_collinear_series_keep_their_errors(frame, fit):
+    close = EIGEN.fit(frame.assign(b=frame["a"] + 1e-3 * frame["b"]))
+    assert close.bse["kappa_a_b"] == pytest.approx(1e3 * fit.bse["kappa_a_b"], rel=1e-3)
+    assert close.bse["eps_a"] == pytest.approx(fit.bse["eps_a"], rel=1e-3)
+    assert_allclose(close.modes()["pvalue"], fit.modes()["pvalue"], rtol=0.01)
+
+
 def test_holidays_that_differ_lose_no_move_and_bias_nothing():
     whole = simulate(5000, 1 / 252).set_axis(pd.bdate_range("2000", periods=5001))
     closed = np.random.default_rng(1).random(whole.shape) < 0.04
@@ -280,6 +287,19 @@ HALF_TURN = 0.8 * expm(3.08 * np.array([[0, 1], [-1, 0]]))
 def test_refusals_name_the_cause_and_the_cure(estimator, data, error, message):
     with pytest.raises(error, match=message):
         estimator.fit(data, dt=1)
+
+
+@pytest.mark.parametrize("share", [1, 0.9])
+def test_a_position_has_no_noise_of_its_own(share):
+    truth = {"K": [[0, -1], [9, 1]], "mu": [0, 0], "S": [[0, 0], [0, 1]]}
+    paths = (simulate(1000, 0.1, seed, truth) for seed in range(6))
+    fits = [EIGEN.fit(p.sample(frac=share, random_state=0).sort_index()) for p in paths]
+    for fit in fits:
+        assert fit.modes().loc[1, "period"] == pytest.approx(2.124, rel=0.06)
+    assert_allclose(np.mean([fit.eps for fit in fits], axis=0), [0, 1], atol=0.025)
+    assert (
+        0 < sum("no noise of its own" in str(fit.summary().notes) for fit in fits) < 6
+    )
 
 
 def test_a_held_walk_has_no_mean():
