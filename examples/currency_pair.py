@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eigenmef import EigenMEF
-from eigenmef.models.linear_system import MultivariateOU
+from eigenmef.models import MultivariateOU
 
 
 def main() -> None:

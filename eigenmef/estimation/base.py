@@ -52,6 +52,7 @@ from eigenmef.models.multivariate import Multivariate
 from eigenmef.models.system import as_fitted
 from eigenmef.results.estimate import drift_gradient
 from eigenmef.results.forecasting import ForecastOrigin
+from eigenmef.results.likelihood_ratio import Maximiser
 from eigenmef.results.linear_system import LinearSystemResults
 from eigenmef.results.multivariate import MultivariateResults
 from eigenmef.results.results import FitResults, check_support
@@ -103,6 +104,10 @@ class Solution:
     scales : ndarray, optional
         The change in each parameter that ``jacobian`` counts as one unit, where
         derivatives per unit could overflow.
+    cov_type : str, optional
+        The default covariance, where the usual one does not suit this solution.
+    extras : dict
+        Any further fields that the estimator's ``results_class`` has.
     """
 
     point: FloatArray
@@ -117,6 +122,8 @@ class Solution:
     euler_weights: bool = False
     mixing: FloatArray | None = None
     scales: FloatArray | None = None
+    cov_type: str | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
 
 
 @singledispatch
@@ -149,6 +156,11 @@ class Estimator(ABC):
             raise ModelError(
                 f"model must be an instance such as CIR(), with the parentheses, or "
                 f"Diffusion(drift); got {self.model!r}."
+            )
+        if self.model.needs_likelihood and not isinstance(self, Maximiser):
+            raise ModelError(
+                f"{type(self).__name__} fits diffusions, and {self.model.name} is "
+                "none. Call MaximumLikelihood(model).fit(data)."
             )
         object.__setattr__(self, "model", as_fitted(without_noise(self.model)))
 
@@ -467,7 +479,10 @@ class Estimator(ABC):
         with np.errstate(all="ignore"):
             if free:
                 equations = _equations(problem, solution)
-                errors = sandwich(equations, plan.choice, is_given)
+                choice = plan.choice._replace(
+                    cov_type=plan.choice.cov_type or solution.cov_type
+                )
+                errors = sandwich(equations, choice, is_given)
                 leverage = equations.leverage
                 is_serial = errors.is_serial
                 if self.observed != POINTS:
@@ -505,6 +520,7 @@ class Estimator(ABC):
             _euler_weights=solution.euler_weights,
             _is_serial=bool(is_serial),
             _notes=(*notes, *solution.notes),
+            **solution.extras,
         )
         if fit.eps_contradicted:
             warnings.warn(mismatch_note(fit), EpsMismatchWarning, 3)

@@ -35,15 +35,16 @@ def curves_near(model: Model, sample: Sample, point: FloatArray) -> Curves:
     rows = ordered[np.linspace(0, len(ordered) - 1, _STATES).round().astype(int)]
     rows[0], rows[-1] = sample.start.argmin(), sample.start.argmax()
     x = sample.start[rows]
-    noise = point[-1] * model.sigma(x, point) + np.zeros(_STATES)
+    t = sample.times[0, rows] if model.uses_time else None
+    noise = point[-1] * model.sigma(x, point, t) + np.zeros(_STATES)
     # A step from where the volatility all but vanishes is as noisy as where it ends.
-    step_noise = np.fmax(noise, point[-1] * model.sigma(sample.end[rows], point))
+    step_noise = np.fmax(noise, point[-1] * model.sigma(sample.end[rows], point, t))
     per_drift = np.sqrt(sample.span / _STATES) / step_noise
     per_log = np.sqrt(2 * sample.nobs / _STATES)
 
     def curves(at: FloatArray, model: Model = model) -> FloatArray:
-        log_noise = np.log(at[-1] * model.sigma(x, at) / noise)
-        return np.concatenate([per_drift * model.b(x, at), per_log * log_noise])
+        log_noise = np.log(at[-1] * model.sigma(x, at, t) / noise)
+        return np.concatenate([per_drift * model.b(x, at, t), per_log * log_noise])
 
     return curves
 

@@ -55,7 +55,7 @@ class NormalScores:
         self._offsets = np.diag(np.maximum(1e-4 * errors, 1e-12 * np.abs(fit.point)))
         #: The parameters of the scores, and their gain in log-likelihood on the fit's.
         self.point, self.gain = fit.point, 0.0
-        if fit.observed != "points":
+        if fit.observed != "points" or self.model.needs_likelihood:
             # The filter's own likelihood is highest at the estimates.
             values = fit.standardized_resid.to_numpy(copy=True)
         else:

@@ -11,10 +11,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from numbers import Real
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import gammainccinv, gammaincinv, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import (
+    gammaincc,
+    gammainccinv,
+    gammaincinv,
+    ndtr,
+    ndtri,
+    stdtr,
+    stdtrit,
+)
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.inference.dependence import SquaresLaw
@@ -137,18 +145,42 @@ class Deviation:
 
 
 @dataclass(frozen=True)
-class Correlation:
-    """A correlation, from the pivot of Fisher's ``z = atanh(correlation)``."""
+class Gamma:
+    """``estimate / (value + offset)`` has the gamma law of mean one and this shape."""
 
-    z: Pivot
+    estimate: float
+    shape: float
+    offset: float = 0.0
 
     def score(self, value: float) -> float:
-        if abs(value) >= 1:
-            return math.copysign(LARGEST_SCORE, value)
-        return self.z.score(math.atanh(value))
+        ratio = self.estimate / max(value + self.offset, 1e-300 * self.estimate)
+        score = ndtri(gammaincc(self.shape, self.shape * ratio))
+        return float(np.clip(score, -LARGEST_SCORE, LARGEST_SCORE))
 
     def value(self, score: float) -> float:
-        return math.tanh(self.z.value(score))
+        ratio = float(gammainccinv(self.shape, ndtr(score))) / self.shape
+        return self.estimate / ratio - self.offset if ratio else math.inf
+
+
+@dataclass(frozen=True)
+class Stretched:
+    """A parameter with a bounded range, from its pivot in a log or a logit scale.
+
+    ``stretch`` has the range's ``low`` and ``high``, and maps it by ``value`` and back
+    by ``inverse``. For a correlation, that is Fisher's z.
+    """
+
+    pivot: Pivot
+    stretch: Any
+
+    def score(self, value: float) -> float:
+        if self.stretch.low < value < self.stretch.high:
+            return self.pivot.score(self.stretch.value(value))
+        return LARGEST_SCORE if value > self.stretch.low else -LARGEST_SCORE
+
+    def value(self, score: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(self.stretch.inverse(self.pivot.value(score)))
 
 
 @dataclass(frozen=True)

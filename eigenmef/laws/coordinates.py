@@ -99,6 +99,9 @@ class Stretch(NamedTuple):
         ends = self._signed_ends
         return sum(sign / (x - end) for sign, end in ends) if ends else 1.0
 
+    def curvature(self, x: Floats) -> Floats:
+        return sum(-sign / (x - end) ** 2 for sign, end in self._signed_ends)
+
     def inverse(self, s: Floats) -> Floats:
         match self._signed_ends:
             case []:

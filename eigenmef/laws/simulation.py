@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from eigenmef._seeds import as_generator
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.laws.exact import ExactLaw, exact_law
+from eigenmef.laws.latent import LatentProcess, Paths
 from eigenmef.laws.process import Process, as_state
 from eigenmef.laws.recursion import MANY_PATHS, Transition, solve_nonlinear
 from eigenmef.laws.scheme import (
@@ -48,8 +49,9 @@ def simulate(
     paths: int | None,
     rng: Seed,
     t0: float = 0.0,
+    pace: float = 1.0,
 ) -> Any:
-    """Check a user's request, and label the paths by time."""
+    """Check a user's request, and label the paths. ``t`` runs at the rate ``pace``."""
     nobs = as_count("nobs", nobs)
     width = 1 if paths is None else as_count("paths", paths)
     steps = _checked_steps(dt, nobs)
@@ -60,7 +62,7 @@ def simulate(
     else:
         times *= steps
     times += as_number("t0", t0)
-    values = simulate_paths(model, point, x0, steps, nobs, width, rng, times[0])
+    values = simulate_paths(model, point, x0, steps, nobs, width, rng, times[0], pace)
     index = pd.Index(times, name="time", copy=False)
     if paths is None:
         return pd.Series(values[:, 0], index, name=model.name, copy=False)
@@ -76,6 +78,7 @@ def simulate_paths(
     paths: int,
     rng: Seed,
     t0: float = 0.0,
+    pace: float = 1.0,
 ) -> FloatArray:
     """Paths from ``x0``, shaped ``(nobs + 1, paths)``; ``steps`` may be an array."""
     x0 = as_state(model, x0)
@@ -83,11 +86,15 @@ def simulate_paths(
     with _within_memory(nobs + 1, paths), np.errstate(all="ignore"):
         values = np.empty((nobs + 1, paths))
         values[0] = x0
-        if getattr(model, "uses_time", False):
+        if (is_latent := isinstance(model, LatentProcess)) or model.uses_time:
             steps = np.broadcast_to(steps, nobs)
-            ends = t0 + steps.cumsum()
-            times = np.array([ends - steps, ends])
-            fill_paths(model, point, values[:, None], times, steps, generator)
+            ends = t0 + pace * steps.cumsum()
+            times = np.array([ends - pace * steps, ends])
+            if is_latent:
+                walk = Paths(cast(LatentProcess, model), point, values[0], generator)
+                values[1:] = walk.advance(steps, times)
+            else:
+                fill_paths(model, point, values[:, None], times, steps, generator)
             return values
         law = exact_law(model, point)
         for columns in blocks(paths, _WIDEST):

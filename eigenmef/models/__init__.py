@@ -2,6 +2,14 @@
 
 from eigenmef.models.base import Model
 from eigenmef.models.custom import Diffusion
+from eigenmef.models.latent import (
+    Bates,
+    Heston,
+    JumpDiffusion,
+    Kou,
+    Merton,
+    StochasticVolatility,
+)
 from eigenmef.models.linear import (
     CEV,
     CIR,
@@ -16,6 +24,7 @@ from eigenmef.models.linear import (
     StudentT,
     Vasicek,
 )
+from eigenmef.models.linear_system import MultivariateOU
 from eigenmef.models.nonlinear import (
     AitSahalia,
     DoubleWell,
@@ -27,12 +36,14 @@ from eigenmef.models.nonlinear import (
     Tan,
     ThreeHalves,
 )
+from eigenmef.models.system import System
 
 __all__ = [
     "CEV",
     "CIR",
     "CKLS",
     "AitSahalia",
+    "Bates",
     "BrennanSchwartz",
     "BrownianMotion",
     "Diffusion",
@@ -40,15 +51,22 @@ __all__ = [
     "ExponentialOU",
     "FisherSnedecor",
     "GeometricBrownianMotion",
+    "Heston",
     "Hyperbolic",
     "Jacobi",
+    "JumpDiffusion",
+    "Kou",
     "Logistic",
+    "Merton",
     "Model",
+    "MultivariateOU",
     "PearsonIV",
     "RadialOU",
     "ShiftedCIR",
     "SkewHyperbolic",
+    "StochasticVolatility",
     "StudentT",
+    "System",
     "Tan",
     "ThreeHalves",
     "Vasicek",

@@ -89,6 +89,8 @@ class Model(ABC):
     coordinate: Coordinate = IDENTITY
     #: Whether an exact law holds a path that reaches the floor, or reflects it.
     absorbing: bool = False
+    #: Whether its moments are not enough, so that only `MaximumLikelihood` fits it.
+    needs_likelihood: bool = False
     _is_checked = False
 
     def __init_subclass__(cls, **options: Any) -> None:

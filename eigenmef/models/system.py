@@ -234,7 +234,7 @@ def as_fitted(model: Model) -> Model:
     """
     if isinstance(model, System) and len(model.states) == 1 and not model.uses_time:
         return _Single(model)
-    if isinstance(model, Multivariate) or getattr(model, "needs_likelihood", False):
+    if isinstance(model, Multivariate) or model.needs_likelihood:
         return model
     return Timed(model) if model.uses_time else model
 

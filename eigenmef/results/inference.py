@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,17 +24,18 @@ from eigenmef.inference.contrasts import (
     wald_statistic,
 )
 from eigenmef.inference.pivots import (
-    Correlation,
     Deviation,
     NoiseLevel,
     Pivot,
     Scaled,
+    Stretched,
     Student,
     interval,
     pvalue,
     t_statistic,
 )
 from eigenmef.inference.serial import serial_inflation
+from eigenmef.laws import Stretch
 from eigenmef.results.estimate import Estimate
 from eigenmef.results.linear_drift import FittedLine, LinearDrift, straight_line
 from eigenmef.results.profile import Profile
@@ -64,6 +65,10 @@ class Inference(Estimate):
 
     def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
         return _drift_pivots(self, drift, dof)
+
+    def _findings(self, alpha: float) -> Iterator[str]:
+        """Sentences for the summary's verdict, on the parts that a model adds."""
+        return iter(())
 
     def _pivots(self, method: str | None) -> Pivots:
         if method is None:
@@ -419,8 +424,8 @@ def default_pivots(fit: Inference) -> Pivots:
             error *= math.sqrt(own.inflation / np.mean(squares.inflation))
             pivots[i] = NoiseLevel(value, error, residual_dof, own, fit._eps_reach)
         else:
-            z = Student(math.atanh(value), error / (1 - value**2), noise_dof)
-            pivots[i] = Correlation(z)
+            z = Student(0.0, 2 * error / (1 - value**2), noise_dof)
+            pivots[i] = Stretched(z, Stretch(-1, 1, value))
     if fit.observed == "noisy" and last - 1 in fit.free:
         noise, error = fit.point[last - 1], errors[last - 1]
         pivots[last - 1] = Deviation(Student(noise**2, 2 * noise * error, noise_dof))

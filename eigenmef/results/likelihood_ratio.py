@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 
 from eigenmef._types import FloatArray
 from eigenmef.exceptions import DataError, EstimationError, ModelError
+from eigenmef.inference.absence import absence_pvalue
 from eigenmef.laws import has_exact_law, log_density
 from eigenmef.models import Diffusion
 from eigenmef.report import Summarized, Summary, Table
@@ -27,6 +28,10 @@ _NOTES = {
     "chi-square": "",
     "chi-bar-square": " The null lies on a bound, so the law is an even mixture of "
     "chi-squares (Self and Liang 1987).",
+    "unidentified under the null": " Without its jumps or its stochastic volatility, "
+    "the model's other parameters for them have no effect (Davies 1987). The law is "
+    "then near a chi-square with fewer degrees of freedom: 2 for jumps, and 2.5 for "
+    "the volatility.",
     "simulated": " The null restricts a drift that reverts slowly or not at all, so "
     "the law is of Dickey and Fuller's kind, and is simulated.",
 }
@@ -51,7 +56,7 @@ class LRTestResults(Summarized):
     ----------
     statistic : float
         Twice the log-likelihood that the restrictions cost.
-    law : {"chi-square", "chi-bar-square", "simulated"}
+    law : {"chi-square", "chi-bar-square", "simulated", "unidentified under the null"}
         What ``pvalue`` is a tail of.
     """
 
@@ -78,7 +83,7 @@ class LRTestResults(Summarized):
             f"At the 5% level, the null is {'not ' * (self.pvalue >= 0.05)}rejected.",
             [
                 "The test takes the larger model to be true. Under heavy tails or "
-                "clustered volatility it rejects too often, and t_test does not."
+                "clustering that it lacks, it rejects too often, and t_test does not."
                 + _NOTES[self.law]
             ],
         )
@@ -105,7 +110,11 @@ def likelihood_ratio_test(
             f"the fit of a nested model; got a {type(restricted).__name__}."
         )
     df = len(fit._estimated) - len(null._estimated)
-    gap = _gap_between_densities(fit, null)
+    lost = _lost_parts(fit, null)
+    # A part that is absent leaves a density that is close to the diffusion's own.
+    gap = (
+        np.inf if fit.diffusion.needs_likelihood else _gap_between_densities(fit, null)
+    )
     if null.llf > fit.llf + gap + _SEARCH_ERROR + 1e-6 * fit.nobs:
         raise EstimationError(
             f"The restricted fit has the higher llf, {null.llf:.2f} against "
@@ -115,7 +124,10 @@ def likelihood_ratio_test(
         )
     statistic = max(2 * (fit.llf - null.llf), 0.0)
     law, pvalue = "chi-square", _tail(df, statistic)
-    if method is None:
+    if method is None and lost:
+        law = "unidentified under the null"
+        pvalue = absence_pvalue(statistic, lost, df - sum(lost.values()))
+    elif method is None and not fit.diffusion.uses_time:
         with np.errstate(all="ignore"):
             drift_df, draws = _drift_law(fit, null)
         if len(draws):
@@ -171,6 +183,17 @@ def check_same_transitions(one: Sample, other: Sample, subject: str) -> None:
         )
 
 
+def _lost_parts(fit: Estimate, null: Estimate) -> dict[str, int]:
+    """The jumps or variance that ``null`` lacks, and how many estimates each has."""
+    parts, theirs = (getattr(each.diffusion, "parts", {}) for each in (fit, null))
+    return {
+        switch: sum(name not in fit.fixed for name in names)
+        for switch, names in parts.items()
+        if switch not in fit.fixed
+        and (switch not in theirs or null.fixed.get(switch) == 0)
+    }
+
+
 def _as_stated(null: Any) -> Estimate:
     """The null with the ``eps`` that was given, even if the data contradict it."""
     if not null.eps_contradicted or null.source is not None:
@@ -206,6 +229,8 @@ def _refitted(fit: Any, values: dict[str, float]) -> Estimate:
     point = np.array([known.get(name, 0.7 + k / 16) for k, name in enumerate(names)])
     # With kappa = 0 there is no mu either: the null is one of no drift.
     drift = [k for k in fit._estimated if names[k] in model.drift_names]
+    if model.uses_time:
+        return fit.refit_on(fit.sample, fixed=held)
     with np.errstate(all="ignore"):
         slopes = drift_gradient(model, point, _states(fit), drift, np.ones(len(drift)))
     for k, slope in zip(drift, slopes, strict=True):

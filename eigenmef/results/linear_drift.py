@@ -121,6 +121,8 @@ class FittedLine:
         )
         self.seen = self._share_outside_holes()
         self.own_share = math.sqrt(self.seen)
+        if fit.diffusion.needs_likelihood:
+            self.own_share *= self._score_correlation()
         if (
             len(indices) == 2
             and fit._euler_weights
@@ -164,6 +166,19 @@ class FittedLine:
             return 1.0
         used, every = sample.end - sample.start, np.diff(sample.values)
         return float(used @ used / (every @ every))
+
+    def _score_correlation(self) -> float:
+        """That of the shocks with their scores: the error over least squares' own.
+
+        Under jumps or a changing volatility it is below one, and the unit root's law is
+        so much nearer the normal (Lucas 1995).
+        """
+        fit, (start, _) = self.fit, self.transitions
+        weights = fit.sample.steps / self.line.variance_rate(fit.point, start)
+        raw = fit._residuals.raw * self.line.coordinate.slope(fit.sample.start)
+        dispersion = np.mean((raw / fit.sample.steps) ** 2 * weights)
+        spread = weights @ (start - np.average(start, weights=weights)) ** 2
+        return min(math.sqrt(self.modelled[0, 0] * spread / dispersion), 1)
 
     def _allow_for_concentration(self) -> None:
         found = concentrated_covariance(

@@ -109,17 +109,12 @@ class MultivariateResults(FitResults):
         x0 : sequence, dict or Series, optional
             The first state.
         """
-        sample, model, t0, pace = self.sample, self.diffusion, 0.0, 1.0
-        if model.uses_time:
-            t0, pace = (
-                sample.times[0, 0],
-                np.diff(sample.times, axis=0).sum() / sample.span,
-            )
+        sample, model = self.sample, self.diffusion
         if dt is None:
             dt = sample.steps if nobs is None else self.dt  # type: ignore[assignment]
         x0 = sample.values[0] if x0 is None else self._state(x0)
         nobs = self.nobs if nobs is None else nobs
-        frame = model.simulated(self.point, x0, nobs, dt, paths, rng, t0, pace)
+        frame = model.simulated(self.point, x0, nobs, dt, paths, rng, *self._time_line)
         if len(model.states) == 1:
             return frame
         return frame.rename(columns=dict(zip(model.states, sample.names, strict=True)))

@@ -13,6 +13,7 @@ import pandas as pd
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import DataError
 from eigenmef.inference.contrasts import ReversionTestResults
+from eigenmef.laws import simulate
 from eigenmef.laws.process import as_state
 from eigenmef.models import Model
 from eigenmef.models.multivariate import Multivariate
@@ -237,15 +238,26 @@ class FitResults(Summarized, Inference):
         Series or DataFrame
             ``nobs + 1`` rows; with ``paths``, a column a path.
         """
-        steps = self.sample.steps if nobs is None else self.dt
-        return self.diffusion.simulate(
-            self.point,
-            x0=self.sample.values[0] if x0 is None else x0,
-            nobs=self.nobs if nobs is None else nobs,
-            dt=steps if dt is None else dt,
-            paths=paths,
-            rng=rng,
+        sample, model = self.sample, self.diffusion
+        steps = sample.steps if nobs is None else self.dt
+        return simulate(
+            model,
+            model.point(self.point),
+            sample.values[0] if x0 is None else x0,
+            self.nobs if nobs is None else nobs,
+            steps if dt is None else dt,
+            paths,
+            rng,
+            *self._time_line,
         )
+
+    @property
+    def _time_line(self) -> tuple[float, float]:
+        """A model's ``t`` at the first row, and what it gains in a unit of time."""
+        if not self.diffusion.uses_time:
+            return 0.0, 1.0
+        times = self.sample.times
+        return times[0, 0], np.diff(times, axis=0).sum() / self.sample.span
 
     def forecast(
         self,

@@ -44,12 +44,15 @@ def summarize(fit: Inference, alpha: float) -> Summary:
         tables.append(Table(["estimate", *bounds], [rate, f"{life}, {unit}"], cells))
         tables.append(Inference.reversion_test(estimated)._table())
         notes.append(_TEST_NOTE)
+    verdict = _verdict(estimated, reversion, bool(np.isinf(intervals).any()), alpha)
+    if findings := list(estimated._findings(alpha)):
+        verdict = " ".join(findings + [verdict] * bool(len(reversion)))
     return Summary(
         fit.estimator.title,
         [f"{model.name}: {model.equation}"],
         [*fit.sample.facts(), *_facts(fit)],
         tables,
-        _verdict(estimated, reversion, bool(np.isinf(intervals).any()), alpha),
+        verdict,
         notes,
     )
 

@@ -240,8 +240,7 @@ def as_task(
 
 
 def default_estimator(model: Model) -> Estimator:
-    needs_likelihood = getattr(model, "needs_likelihood", False)
-    return MaximumLikelihood(model) if needs_likelihood else EigenMEF(model)
+    return MaximumLikelihood(model) if model.needs_likelihood else EigenMEF(model)
 
 
 def as_estimator(

@@ -15,7 +15,9 @@ from eigenmef.laws.grid import Grid
 
 
 def test_every_catalogue_model_has_a_design():
-    assert set(DESIGNS) == set(models.__all__) - {"Model", "Diffusion"}
+    homes = {name: getattr(models, name).__module__ for name in models.__all__}
+    catalogue = ("eigenmef.models.linear", "eigenmef.models.nonlinear")
+    assert set(DESIGNS) == {name for name, home in homes.items() if home in catalogue}
 
 
 @pytest.mark.parametrize("name", DESIGNS)

@@ -7,13 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenmef._types import FloatArray
 from eigenmef.estimation.base import Estimator, Solution
 from eigenmef.estimation.chart import Chart, curves_near, matching_point
+from eigenmef.estimation.likelihood.latent import latent_solution
 from eigenmef.estimation.likelihood.starts import highest_summit
 from eigenmef.estimation.observed.kinds import AVERAGES, NOISY
 from eigenmef.estimation.observed.solver import filtered_root
 from eigenmef.estimation.problem import Problem
+from eigenmef.exceptions import ModelError
+from eigenmef.laws import Residuals
+from eigenmef.models.latent import Latent
 from eigenmef.results import FitResults
+from eigenmef.results.latent import LatentResults
+from eigenmef.results.latent.rows import latent_log_density, latent_residuals
+from eigenmef.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class MaximumLikelihood(Estimator):
 
     def solve(self, problem: Problem, start: Mapping[str, float]) -> Solution:
         """The highest maximum over the starts; see `Estimator.solve`."""
+        if isinstance(self.model, Latent):
+            return latent_solution(problem, start)
         best = highest_summit(problem, start)
         assert best.hessian is not None and best.scores is not None
         names, at_bound = self.model.point_names, set(problem.free) - set(best.free)
@@ -68,9 +78,40 @@ class MaximumLikelihood(Estimator):
 
     def solve_observed(self, problem: Problem, start: Mapping[str, float]) -> Solution:
         """The exact maximum for a Gaussian model; see `Estimator.solve_observed`."""
+        if isinstance(self.model, Latent):
+            raise ModelError(
+                f"{self.model.name} takes the rows as points only. To allow for "
+                f'observed="{self.observed}", fit {self.model.diffusion.name} by '
+                "EigenMEF, which needs only the moments."
+            )
         if not _is_gaussian(problem):
             return super().solve_observed(problem, start)
         return filtered_root(problem, self.observed, start)
+
+    @property
+    def results_class(self) -> type[FitResults]:
+        """What `fit` returns for this model."""
+        return (
+            LatentResults if isinstance(self.model, Latent) else super().results_class
+        )
+
+    def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
+        """Each row less its mean given the earlier ones."""
+        if isinstance(self.model, Latent):
+            return latent_residuals(self.model, sample, point)
+        return super().residuals(sample, point)
+
+    def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
+        """Each transition's term in ``llf``."""
+        if isinstance(self.model, Latent):
+            return latent_log_density(self.model, sample, point)
+        return super().log_density(sample, point)
+
+    def density_name(self, point: FloatArray) -> str:
+        """What a summary calls `log_density`."""
+        if isinstance(self.model, Latent):
+            return "grid filter" if self.model.variance_kind else "Poisson mixture"
+        return super().density_name(point)
 
     def bounds_met(self, fit: FitResults, other: FitResults) -> int | None:
         """On how many of ``fit``'s bounds ``other`` lies, for `FitResults.lr_test`.
@@ -78,7 +119,11 @@ class MaximumLikelihood(Estimator):
         It is None if ``other`` is not nested, or only where a parameter has no effect.
         """
         model, count = self.model, 0
-        free = fit._estimated
+        # The parts that a model adds are matched by name, and the rest by its curves.
+        added = getattr(model, "ranges", ())
+        free = [k for k in fit._estimated if model.point_names[k] not in added]
+        if not _has_parts_of(fit, other):
+            return None
         if (fit.observed == AVERAGES) != (other.observed == AVERAGES):
             return None
         ours, theirs = (f.point[-2] if f.observed == NOISY else 0 for f in (fit, other))
@@ -92,7 +137,7 @@ class MaximumLikelihood(Estimator):
             target = curves(other.point, other.diffusion)
             if (point := matching_point(curves, target, fit.point, free)) is None:
                 return None
-            for k in Problem(model, fit.sample, fit.fixed).signs:
+            for k in Problem(model, fit.sample, fit.fixed).signs.keys() & free:
                 edge, rest = point.copy(), [j for j in free if j != k]
                 edge[k] = 0
                 if matching_point(curves, target, edge, rest) is not None:
@@ -100,6 +145,20 @@ class MaximumLikelihood(Estimator):
                         return None
                     count += 1
         return count
+
+
+def _has_parts_of(fit: FitResults, other: FitResults) -> bool:
+    """Whether ``other``'s jumps and variance, or their absence, are open to ``fit``."""
+    ours, theirs = (each.diffusion for each in (fit, other))
+    for switch, kind in ("intensity", "sizes"), ("vol_eps", "variance_kind"):
+        is_active = getattr(theirs, kind, None) and other.fixed.get(switch) != 0
+        if is_active and getattr(ours, kind, None) != getattr(theirs, kind):
+            return False
+        names = ours.parts.get(switch, ()) if isinstance(ours, Latent) else ()
+        held = other.fixed if is_active else {**fit.fixed, switch: 0}
+        if any(held.get(name) != fit.fixed[name] for name in fit.fixed.keys() & names):
+            return False
+    return True
 
 
 def _is_gaussian(problem: Problem) -> bool:

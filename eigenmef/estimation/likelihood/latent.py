@@ -1,0 +1,283 @@
+"""The maximum of a likelihood with jumps or stochastic volatility.
+
+The parts are added one at a time, each from the maximum without it. That needs no start
+values, and shows what each part is worth. One that the data do not show has parameters
+with no effect; where they also have no maximum, it is left out.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, combinations
+from operator import attrgetter, itemgetter
+
+import numpy as np
+from scipy.special import ndtri
+
+from eigenmef._threads import one_thread
+from eigenmef._types import FloatArray
+from eigenmef.estimation.base import Solution
+from eigenmef.estimation.eigen import EigenMEF
+from eigenmef.estimation.eigen.start import starting_point
+from eigenmef.estimation.likelihood.surface import Peak, Surface, limits
+from eigenmef.estimation.problem import Problem
+from eigenmef.exceptions import EstimationError
+from eigenmef.inference.absence import absence_pvalue
+from eigenmef.laws.latent import Filter, Rows
+from eigenmef.models.latent import Latent
+from eigenmef.results.latent.rows import excess_ties, latent_residuals, rows_of
+
+Parts = frozenset[str]
+Values = dict[str, float]
+
+_ROWS_A_PARAMETER = 10
+# Below this p-value a part is never left out.
+_CLEAR = 0.005
+# Newton's step from a maximum, in standard errors.
+_SETTLED = 0.3
+# The squared scores of fewer jumps than this say too little for a robust covariance.
+_FEW_JUMPS = 30
+# Starts: the jumps in a step, and the least share of the variance that they give.
+_JUMP_STARTS, _LEAST_SHARE = (0.01, 0.05, 0.25), 0.1
+# A start this little below the best log-likelihood may lead to a higher maximum.
+_WORTH_A_SEARCH = 10
+# The variance's reversion in a step, and its long-run spread.
+_VARIANCE_START = 0.02, 0.8
+
+
+def latent_solution(problem: Problem, start: Mapping[str, float]) -> Solution:
+    """What `MaximumLikelihood.solve` returns for a `Latent` model."""
+    assert isinstance(model := problem.model, Latent)
+    fewest = _ROWS_A_PARAMETER * len(problem.free)
+    problem.sample.require(fewest, f"a fit of {model.name}")
+    with np.errstate(all="ignore"), one_thread():
+        return _Search(problem, model, start).solution()
+
+
+@dataclass(frozen=True)
+class _Search:
+    problem: Problem
+    model: Latent
+    given: Mapping[str, float]
+
+    @cached_property
+    def ties(self) -> np.ndarray:
+        return excess_ties(self.problem.sample)
+
+    @cached_property
+    def rows(self) -> Rows:
+        rows = rows_of(self.model, self.problem.sample)
+        rows.is_seen[self.ties] = False
+        return rows
+
+    def solution(self) -> Solution:
+        known, parts = self.problem.known, self.model.parts
+        allowed = [part for part in parts if known.get(part) != 0]
+        peaks: dict[Parts, Peak] = {}
+        for count in range(len(allowed) + 1):
+            for some in map(frozenset, combinations(allowed, count)):
+                peaks[some] = self.peak(some, peaks)
+        whole, optional = frozenset(allowed), set(allowed) - set(known)
+        pvalues = {part: self.pvalue(peaks, frozenset([part])) for part in optional}
+        for some in sorted(peaks, key=lambda some: 1e-3 * len(some) - peaks[some].llf):
+            peak, lost = peaks[some], whole - some
+            if not lost <= optional or self.pvalue(peaks, lost) < _CLEAR:
+                continue
+            # A part that the data do not show is not worth an estimate at a bound.
+            doubtful = (parts[part] for part in some & optional if pvalues[part] > 0.05)
+            at_bound = {self.model.point_names[k] for k in peak.at_bound}
+            if at_bound.isdisjoint(chain(*doubtful)) and (found := self.at(peak, some)):
+                return replace(found, extras={"_absence": pvalues})
+        raise EstimationError(
+            f"The search found no maximum of {self.model.name}'s likelihood on this "
+            "data: some of its parameters have no effect of their own. Choose a "
+            "simpler model, or hold one of them with fixed={...}."
+        )
+
+    def pvalue(self, peaks: Mapping[Parts, Peak], lost: Parts) -> float:
+        """Of the absence of these parts from the largest model."""
+        whole, free = max(peaks, key=len), set(self.problem.free_names)
+        counts = {part: len(free & set(self.model.parts[part])) for part in lost}
+        gain = peaks[whole].llf - peaks[whole - lost].llf
+        return absence_pvalue(2 * gain, counts) if lost else 1.0
+
+    def peak(self, parts: Parts, smaller: Mapping[Parts, Peak]) -> Peak:
+        """The highest that is reached from the maxima with one part fewer."""
+        if not parts:
+            return self.climb(self.origin, parts)
+        best = Peak(-np.inf, self.origin, [], [])
+        for added in sorted(parts):
+            below = smaller[parts - {added}]
+            # A second route is needed only where the first ended too low.
+            if best.llf > below.llf:
+                continue
+            values = dict(zip(self.model.point_names, below.point, strict=True))
+            starts = self.jump_starts if added == "intensity" else self.variance_starts
+            for group in starts(values):
+                points = [self.point(values | each, parts) for each in group]
+                llf, point = max(((self.llf(p), p) for p in points), key=itemgetter(0))
+                if llf > best.llf - _WORTH_A_SEARCH:
+                    best = max(best, self.climb(point, parts), key=attrgetter("llf"))
+        if self.given and len(parts) == len(self.model.parts):
+            values = dict(zip(self.model.point_names, best.point, strict=True))
+            point = self.point(values | dict(self.given), parts)
+            if not self.model.violations(point):
+                best = max(best, self.climb(point, parts), key=attrgetter("llf"))
+        return best
+
+    def variance_starts(self, _: Values) -> list[list[Values]]:
+        kappa = _VARIANCE_START[0] * self.problem.sample.nobs / self.problem.sample.span
+        return [
+            [{"vol_kappa": kappa, "vol_eps": _VARIANCE_START[1] * (2 * kappa) ** 0.5}]
+        ]
+
+    def jump_starts(self, values: Values) -> list[list[Values]]:
+        """Jumps that give a share of the variance; and a few, as large as any move."""
+        sample, (shocks, moves) = self.problem.sample, self.sizes
+        variance = np.mean(moves**2)
+
+        def start(expected: float, size: float, eps: float) -> Values:
+            start = {"intensity": expected * sample.nobs / sample.span, "eps": eps}
+            if self.model.sizes == "normal":
+                return start | {"jump_sd": size}
+            return start | {"p_up": 0.5, "mean_up": 0.7 * size, "mean_down": 0.7 * size}
+
+        # Under a constant volatility, they give what the middle of the moves does not.
+        calm = (np.median(shocks) / ndtri(0.75)) ** 2 / np.mean(shocks**2)
+        has_variance = self.model.variance_kind and values["vol_eps"]
+        share = _LEAST_SHARE if has_variance else max(1 - calm, _LEAST_SHARE)
+        eps = values["eps"] * math.sqrt(1 - share)
+        few = 2 / sample.nobs, 0.7 * moves.max(), values["eps"] if has_variance else eps
+        many = [start(n, math.sqrt(share * variance / n), eps) for n in _JUMP_STARTS]
+        return [many, [start(*few)]]
+
+    @cached_property
+    def origin(self) -> FloatArray:
+        """The diffusion's estimates from its moments, which jumps do not mislead."""
+        inner, sample = self.model.diffusion, self.problem.sample
+        held, given = (
+            {name: value for name, value in each.items() if name in inner.param_names}
+            for each in (self.problem.known, self.given)
+        )
+        try:
+            point = (
+                EigenMEF(inner)
+                .fit(sample, fixed=held, start_params=given, observed="points")
+                .point
+            )
+        except EstimationError:
+            if inner.uses_time:
+                raise
+            point = starting_point(Problem(inner, sample, held), given)
+        point = np.insert(point, -1, np.zeros(len(self.model.ranges)))
+        for k, sign in self.problem.signs.items():
+            point[k] *= sign * point[k] > 0
+        return self.point(
+            dict(zip(self.model.point_names, point, strict=True)), frozenset()
+        )
+
+    @cached_property
+    def sizes(self) -> tuple[FloatArray, FloatArray]:
+        """Of the plain diffusion's shocks, and of its moves in the scale of jumps."""
+        outcome = Filter(self.model, self.rows, self.origin, 1).outcome(
+            self.origin, slice(None)
+        )
+        return np.abs(outcome.shock[self.rows.is_seen]), np.abs(
+            outcome.move[self.rows.is_seen]
+        )
+
+    @cached_property
+    def move(self) -> float:
+        return float(np.median(self.sizes[1]) / ndtri(0.75))
+
+    def point(self, values: Values, parts: Parts) -> FloatArray:
+        """With the known values in place, but for those that would add a part."""
+        absent = set(self.model.parts) - parts
+        known = {k: v for k, v in self.problem.known.items() if k not in absent}
+        return np.array([known.get(n, values[n]) for n in self.model.point_names])
+
+    def llf(self, point: FloatArray) -> float:
+        density = Filter(self.model, self.rows, point, 1e-2)
+        return np.nan_to_num(
+            next(density.log_densities(point[None])).sum(), nan=-np.inf
+        )
+
+    def surface(self, point: FloatArray, free: list[int]) -> Surface:
+        return Surface(self.problem, self.rows, point, free, self.move)
+
+    def climb(self, point: FloatArray, parts: Parts) -> Peak:
+        model = self.model
+        idle = {
+            n for part in model.parts if part not in parts for n in model.parts[part]
+        }
+        free = [
+            k
+            for k in self.problem.free
+            if model.point_names[k] not in idle
+            and (
+                point[k]
+                or k not in self.problem.signs
+                or model.point_names[k] in model.ranges
+            )
+        ]
+        if not free:
+            return Peak(self.llf(point), point, [], [])
+        return self.surface(point, free).peak()
+
+    def at(self, peak: Peak, parts: Parts) -> Solution | None:
+        """The solution at a peak, if that is a proper maximum."""
+        names, sample = self.model.point_names, self.problem.sample
+        bounds = limits(sample, self.move)
+        values = dict(zip(names, peak.point, strict=True))
+        estimated = parts.intersection(self.problem.free_names)
+        if peak.llf == -np.inf or any(
+            values[p] < 1.01 * bounds[p][0] for p in estimated
+        ):
+            return None
+        if "p_up" in self.model.ranges and names.index("p_up") in peak.at_bound:
+            # All the jumps go one way, so the other way has no size.
+            idle = names.index("mean_up" if values["p_up"] < 0.5 else "mean_down")
+            peak = peak._replace(free=[k for k in peak.free if k != idle])
+        at_bound = tuple(names[k] for k in self.problem.free if k not in peak.free)
+        if not peak.free:
+            return Solution(peak.point, *np.empty((2, 0, 0)), at_bound=at_bound)
+        try:
+            scores, hessian, scales = self.surface(peak.point, peak.free).derivatives()
+            root = np.linalg.cholesky(-hessian)
+        except np.linalg.LinAlgError:
+            return None
+        if not np.linalg.norm(np.linalg.solve(root, scores.sum(axis=1))) < _SETTLED:
+            return None
+        # Clustering inflates the variance of the noise's equations, not the drift's.
+        # A jump's mean acts much as a drift does, so that share is taken out of them.
+        drift = np.array(
+            [not self.problem.in_noise[self.problem.free.index(k)] for k in peak.free]
+        )
+        mixing, parted = np.eye(len(drift)), np.eye(len(drift))
+        shares = np.linalg.solve(hessian[drift][:, drift], hessian[drift][:, ~drift]).T
+        mixing[np.ix_(~drift, drift)], parted[np.ix_(~drift, drift)] = shares, -shares
+        is_few = 0 < values.get("intensity", 0) * sample.span < _FEW_JUMPS
+        return Solution(
+            peak.point,
+            parted @ hessian,
+            parted @ scores[:, sample.positions],
+            model_variance=-parted @ hessian @ parted.T,
+            std_resid=latent_residuals(self.model, sample, peak.point).standardized,
+            mixing=mixing,
+            scales=scales,
+            at_bound=at_bound,
+            leverage=np.full(sample.nobs, 1 - self.problem.residual_share),
+            cov_type="model" if is_few and self.model.sizes else None,
+            notes=self.notes(),
+        )
+
+    def notes(self) -> tuple[str, ...]:
+        if not len(self.ties) > self.problem.sample.nobs / 100:
+            return ()
+        return (
+            f"{len(self.ties):,} more quotes are unchanged than rounding explains. "
+            "They would pass for a vanishing volatility, so the estimates omit them.",
+        )

@@ -1,0 +1,53 @@
+"""Inference on a part of a model, such as its jumps, that may be absent.
+
+Its parameters then have no effect, so the likelihood ratio has no textbook law (Davies
+1987), and the data set them no bounds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from scipy.special import chdtrc
+
+from eigenmef.inference.pivots import LARGEST_SCORE, Pivot
+
+# The chi-square nearest the simulated law, for each part with all its parameters free.
+# Jumps of any law first show in two things, the skewness and the kurtosis.
+_DEGREES = {"intensity": 2.0, "vol_eps": 2.5}
+
+
+def absence_pvalue(
+    statistic: float, counts: Mapping[str, int], others: int = 0
+) -> float:
+    """Of twice the gain in log-likelihood from some parts and ``others`` parameters.
+
+    ``counts`` holds each part's number of estimated parameters.
+    """
+    df = sum(_DEGREES[part] * min(count / 3, 1) for part, count in counts.items())
+    return float(chdtrc(df + others, max(statistic, 0)))
+
+
+@dataclass(frozen=True)
+class IfPresent:
+    """A pivot that refuses no value more firmly than the part's absence is refused.
+
+    ``reach`` is the score of that test, and ``ends`` the parameter's range. The one
+    whose zero removes the part is bounded above all the same.
+    """
+
+    pivot: Pivot
+    reach: float
+    ends: tuple[float, float]
+    is_switch: bool
+
+    def score(self, value: float) -> float:
+        most = LARGEST_SCORE if self.is_switch else self.reach
+        return min(max(self.pivot.score(value), -self.reach), most)
+
+    def value(self, score: float) -> float:
+        if score < -self.reach or (score > self.reach and not self.is_switch):
+            return self.ends[math.copysign(1, score) > 0]
+        return self.pivot.value(score)

@@ -1,0 +1,200 @@
+"""The laws of jumps, and of a normal move that one or more of them come on top of.
+
+Under a reverting drift a jump has faded a little by the end of its step. ``fading`` is
+the mean share of it that is left, and the mean square of that share.
+
+References
+----------
+Merton, R. C. (1976). Option pricing when underlying stock returns are discontinuous.
+Journal of Financial Economics 3, 125-144.
+
+Kou, S. G. (2002). A jump-diffusion model for option pricing. Management Science 48,
+1086-1101.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import erfcx, ndtr, pdtrc
+
+from eigenmef._types import FloatArray, Floats
+
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+
+
+class Arrivals(NamedTuple):
+    """A step's length, the `fading` of its jumps, and the most that are counted."""
+
+    step: Floats
+    fading: tuple[Floats, Floats]
+    most: int
+
+
+class Density(NamedTuple):
+    """A density, and its derivative in the move."""
+
+    value: FloatArray
+    slope: FloatArray
+
+
+def most_jumps(expected: float, tolerance: float) -> int:
+    """The number of jumps in a step that is exceeded with this probability."""
+    counts = np.arange(2, 200)
+    return int(counts[np.argmax(pdtrc(counts, expected) < tolerance)])
+
+
+def _poisson(expected: Floats, most: int) -> Iterator[tuple[int, Floats]]:
+    """Each count from one on, with its probability; the last stands for any more."""
+    chance = np.exp(-expected)
+    for count in range(1, most + 1):
+        chance = chance * expected / count
+        yield count, chance if count < most else chance / (1 - expected / (most + 1))
+
+
+@dataclass(frozen=True)
+class NormalJumps:
+    """Merton's jumps."""
+
+    intensity: float
+    mean: float
+    sd: float
+
+    def density(self, move: Floats, variance: Floats, arrivals: Arrivals) -> Density:
+        """The density of ``move`` jointly with there being a jump."""
+        total: Floats = 0.0
+        slope: Floats = 0.0
+        for chance, shift, added in self._components(arrivals):
+            precision = 1 / (variance + added)
+            pull = precision * (gap := shift - move)
+            term = np.exp(pull * (-0.5 * gap) + np.log(chance / _ROOT_TWO_PI))
+            term *= np.sqrt(precision)
+            total += term
+            slope += term * pull
+        return Density(total, slope)
+
+    def cdf(self, move: Floats, variance: Floats, arrivals: Arrivals) -> Floats:
+        """The probability of a jump and of a move below ``move``."""
+        return sum(
+            chance * ndtr((move - shift) / np.sqrt(variance + added))
+            for chance, shift, added in self._components(arrivals)
+        )
+
+    def _components(self, arrivals: Arrivals) -> Iterator[tuple[Floats, ...]]:
+        step, (first, second), most = arrivals
+        shift = self.mean * first
+        added = np.maximum((self.sd**2 + self.mean**2) * second - shift**2, 0)
+        for count, chance in _poisson(self.intensity * step, most):
+            yield chance, count * shift, count * added
+
+    def quadrature(self) -> tuple[FloatArray, FloatArray]:
+        """Sizes and weights that give the mean of a smooth function of one jump."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(8)
+        return self.mean + self.sd * nodes, weights / weights.sum()
+
+    def draw(self, count: int, rng: np.random.Generator) -> FloatArray:
+        return rng.normal(self.mean, self.sd, count)
+
+
+@dataclass(frozen=True)
+class DoubleExponentialJumps:
+    """Kou's jumps. Any number of them sum to an Erlang law, upward or downward."""
+
+    intensity: float
+    p_up: float
+    mean_up: float
+    mean_down: float
+
+    def density(self, move: Floats, variance: Floats, arrivals: Arrivals) -> Density:
+        """The density of ``move`` jointly with there being a jump."""
+        total: Floats = 0.0
+        slope: Floats = 0.0
+        for mean, chances, densities in self._sides(move, variance, arrivals):
+            own = np.einsum("k...,k...->...", chances, densities[1:]) / abs(mean)
+            fewer = np.einsum("k...,k...->...", chances, densities[:-1]) / abs(mean)
+            total, slope = total + own, slope + (fewer - own) / mean
+        return Density(np.maximum(total, 0), slope)
+
+    def cdf(self, move: Floats, variance: Floats, arrivals: Arrivals) -> Floats:
+        """The probability of a jump and of a move below ``move``."""
+        total = -np.expm1(-self.intensity * arrivals.step) * ndtr(move / variance**0.5)
+        for mean, chances, densities in self._sides(move, variance, arrivals):
+            at_least = np.cumsum(chances[::-1], axis=0)[::-1]
+            beyond = np.einsum("k...,k...->...", at_least, densities[1:])
+            total = total - np.sign(mean) * beyond
+        return total
+
+    def _sides(
+        self, move: Floats, variance: Floats, arrivals: Arrivals
+    ) -> Iterator[tuple[Floats, FloatArray, FloatArray]]:
+        """Up, then down: a stage's mean; each order's chance; `_erlang_densities`."""
+        step, (fading, _), most = arrivals
+        counts = np.array([c for _, c in _poisson(self.intensity * step, most)])
+        chances, sd = np.tensordot(self._orders(most), counts, (0, 0)), variance**0.5
+        means = self.mean_up * fading, -self.mean_down * fading
+        for mean, some in zip(means, chances, strict=True):
+            yield mean, some, _erlang_densities(move / sd, sd / mean, most)
+
+    def _orders(self, most: int) -> FloatArray:
+        """For each count of jumps, each side and each order, its probability."""
+        if most not in self._known_orders:
+            # A jump against a sum cancels each of its stages in turn, or ends there.
+            wins = np.array([self.mean_up, self.mean_down])
+            wins /= wins.sum()
+            sides, lags = np.array([self.p_up, 1 - self.p_up]), np.arange(most)
+            lost = np.subtract.outer(lags, lags)
+            orders = np.zeros((most, 2, most))
+            orders[0, :, 0] = sides
+            for before, after in zip(orders, orders[1:], strict=False):
+                for own, other in (0, 1), (1, 0):
+                    against = sides[other] * before[own]
+                    after[own, 1:] += sides[own] * before[own, :-1]
+                    after[own] += (
+                        wins[own] * against @ np.tril(wins[other] ** abs(lost))
+                    )
+                    after[other, 0] += against @ wins[other] ** (lags + 1)
+            self._known_orders[most] = orders
+        return self._known_orders[most]
+
+    @cached_property
+    def _known_orders(self) -> dict[int, FloatArray]:
+        return {}
+
+    def quadrature(self) -> tuple[FloatArray, FloatArray]:
+        """Sizes and weights that give the mean of a smooth function of one jump."""
+        nodes, weights = np.polynomial.laguerre.laggauss(8)
+        sizes = np.outer([self.mean_up, -self.mean_down], nodes)
+        return sizes.ravel(), np.outer([self.p_up, 1 - self.p_up], weights).ravel()
+
+    def draw(self, count: int, rng: np.random.Generator) -> FloatArray:
+        is_up = rng.random(count) < self.p_up
+        return np.where(is_up, self.mean_up, -self.mean_down) * rng.exponential(
+            size=count
+        )
+
+
+def _erlang_densities(z: Floats, rate: Floats, most: int) -> FloatArray:
+    """Those of a standard normal plus 0, 1, ... exponentials, over their ``rate``.
+
+    A negative rate makes them downward. This is the recurrence of Kou's Hh functions.
+    """
+    normal, size = np.exp(-0.5 * z * z), np.abs(rate)
+    gap = size - np.sign(rate) * z
+    densities = np.empty((most + 1, *gap.shape))
+    densities[0] = normal / (_ROOT_TWO_PI * size)
+    near = erfcx(np.abs(gap) * 0.5**0.5) * (0.5 * normal)
+    # Past the mode the reflection formula keeps the product from overflowing.
+    far = np.exp(np.minimum(rate * (0.5 * rate - z), 0))
+    densities[1] = np.where(gap < 0, far - near, near)
+    for order in range(1, most):
+        before, current, after = densities[order - 1 : order + 2]
+        np.multiply(size * before - gap * current, size / order, out=after)
+    return densities
+
+
+Jumps = NormalJumps | DoubleExponentialJumps

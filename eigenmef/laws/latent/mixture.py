@@ -1,0 +1,120 @@
+"""One step of the state given the variance: a normal move, or that and some jumps."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from eigenmef._types import FloatArray, Floats, IntArray
+from eigenmef.laws.coordinates import Stretch
+from eigenmef.laws.exact import normal_log_density
+from eigenmef.laws.latent.jumps import Arrivals, Jumps
+from eigenmef.laws.latent.step import Step, lamperti_shock
+from eigenmef.laws.pearson import decayed_time
+from eigenmef.laws.process import Process
+
+
+class Outcome(NamedTuple):
+    """Where each step ended, in the two scales that its density needs.
+
+    Attributes
+    ----------
+    shock, ito, log_slope : ndarray
+        Without a jump ``shock + ito * V`` has mean zero and variance ``V``.
+        ``log_slope`` is the log of its derivative in the state.
+    move, move_ito, move_variance, ratio : ndarray
+        The same in the scale in which jumps add; and that scale's slope over the
+        shock's.
+    steps, fading, square_fading : ndarray
+        As `Arrivals` takes them.
+    """
+
+    shock: FloatArray
+    ito: FloatArray
+    log_slope: FloatArray
+    move: FloatArray
+    move_ito: FloatArray
+    move_variance: FloatArray
+    ratio: FloatArray
+    steps: FloatArray
+    fading: FloatArray
+    square_fading: FloatArray
+
+    @classmethod
+    def of(
+        cls, model: Process, point: FloatArray, step: Step, steps: Floats, end: Floats
+    ) -> Outcome:
+        stretch = Stretch.central(*model.support)
+        sd, fading = step.sd * model.sigma(end, point, step.time), step.fading
+        variance, fading = (step.sd * step.sigma) ** 2, np.maximum(fading, -1)
+        fields = (
+            lamperti_shock(model, point, step, end),
+            step.ito,
+            -np.log(sd),
+            stretch.value(end) - stretch.value(step.mean),
+            -variance * stretch.curvature(step.mean) / 2,
+            variance * stretch.slope(step.mean) ** 2,
+            stretch.slope(end) * sd,
+            steps,
+            decayed_time(fading, 1),
+            decayed_time(2 * fading, 1),
+        )
+        return cls(*np.broadcast_arrays(*fields))
+
+    def at(self, rows: slice | IntArray) -> Outcome:
+        return Outcome._make(field[rows] for field in self)
+
+    def calm(self, jumps: Jumps | None) -> Floats:
+        """The probability of no jump."""
+        return np.exp(-jumps.intensity * self.steps) if jumps else 1.0
+
+    def jump_density(self, jumps: Jumps, level: Floats, most: int) -> FloatArray:
+        """Of the shock, jointly with there being a jump, where ``V`` is ``level``."""
+        return self.ratio * jumps.density(*self._given(level, most)).value
+
+    def jump_and_shock(
+        self, jumps: Jumps, level: Floats, most: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """`jump_density`, and the mean of its normal shock, by Tweedie's formula."""
+        move, variance, arrivals = self._given(level, most)
+        value, slope = jumps.density(move, variance, arrivals)
+        return self.ratio * value, slope * np.sqrt(variance) / (-1e-300 - value)
+
+    def jump_cdf(self, jumps: Jumps, level: Floats, most: int) -> FloatArray:
+        return jumps.cdf(*self._given(level, most))
+
+    def _given(self, level: Floats, most: int) -> tuple[Floats, Floats, Arrivals]:
+        arrivals = Arrivals(self.steps, (self.fading, self.square_fading), most)
+        return self.move + self.move_ito * level, self.move_variance * level, arrivals
+
+    def log_density(self, jumps: Jumps | None, level: Floats, most: int) -> FloatArray:
+        """Of the state, where ``V`` is known to be ``level``."""
+        sd = np.sqrt(level)
+        logs = normal_log_density((self.shock + self.ito * level) / sd, sd)
+        if jumps:
+            calm = np.exp(logs - jumps.intensity * self.steps)
+            logs = np.log(calm + self.jump_density(jumps, level, most) + 1e-300)
+        return logs + self.log_slope
+
+    def cdf(self, jumps: Jumps | None, most: int) -> FloatArray:
+        """Where ``V`` is one."""
+        calm = self.calm(jumps) * ndtr(self.shock + self.ito)
+        return calm + self.jump_cdf(jumps, 1.0, most) if jumps else calm
+
+
+def conditional_mean(
+    model: Process, step: Step, steps: Floats, jumps: Jumps | None
+) -> FloatArray:
+    """The mean of the state at the end of each step."""
+    if not jumps:
+        return step.mean
+    stretch = Stretch.central(*model.support)
+    level, fading = stretch.value(step.mean), decayed_time(step.fading, 1)
+    effect = sum(
+        weight * (stretch.inverse(level + size * fading) - step.mean)
+        for size, weight in zip(*jumps.quadrature(), strict=True)
+    )
+    expected = jumps.intensity * steps
+    return stretch.inverse(level + expected * effect * stretch.slope(step.mean))

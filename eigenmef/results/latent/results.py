@@ -1,0 +1,229 @@
+"""`LatentResults`: what a fit with jumps or stochastic volatility adds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from eigenmef.exceptions import ModelError
+from eigenmef.inference.absence import IfPresent
+from eigenmef.inference.pivots import (
+    Deviation,
+    Gamma,
+    Pivot,
+    Stretched,
+    Student,
+    Unidentified,
+)
+from eigenmef.laws import Stretch
+from eigenmef.laws.latent import Hidden
+from eigenmef.laws.process import as_state
+from eigenmef.models.latent import Latent
+from eigenmef.report import latent_plots
+from eigenmef.results import inference
+from eigenmef.results.forecasting import warn_if_explosive
+from eigenmef.results.inference import Pivots
+from eigenmef.results.latent.forecasting import forecast_bands, scored_forecasts
+from eigenmef.results.latent.rows import posterior_of, rows_of
+from eigenmef.results.results import FitResults
+from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LatentResults(FitResults):
+    """`FitResults` of a model with jumps, stochastic volatility or both.
+
+    `standardized_resid` holds the normal scores of the one-step forecasts, which are
+    independent standard normals if the model is right.
+
+    Examples
+    --------
+    >>> from eigenmef import MaximumLikelihood
+    >>> from eigenmef.models import Merton
+    >>> truth = {"mu": 0, "intensity": 5, "jump_mean": 0, "jump_sd": 0.1, "eps": 0.2}
+    >>> path = Merton().simulate(truth, x0=100, nobs=2520, dt=1 / 252, rng=0)
+    >>> fit = MaximumLikelihood(Merton()).fit(path)
+    >>> bool(30 < fit.jump_probability.sum() < 70)
+    True
+    """
+
+    #: For each part that was estimated, the p-value of its absence.
+    _absence: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def diffusion(self) -> Latent:
+        """The model that was fitted."""
+        return cast(Latent, self.estimator.model)
+
+    @cached_property
+    def _hidden(self) -> Hidden:
+        with np.errstate(all="ignore"):
+            rows = rows_of(self.diffusion, self.sample)
+            found = posterior_of(self.diffusion, rows, self.point).hidden()
+        return Hidden._make(each[self.sample.positions] for each in found)
+
+    def _require(self, part: str, wrapper: str) -> None:
+        # So that hasattr tells which parts a fit has.
+        if part not in self.diffusion.parts:
+            raise AttributeError(
+                f"{self.diffusion.name} has no such part. Fit {wrapper}(model)."
+            )
+
+    @property
+    def jump_probability(self) -> pd.Series:
+        """The probability of a jump in the step to each date, given all the rows."""
+        self._require("intensity", "JumpDiffusion")
+        return self._dated(self._hidden.jumped, "jump probability")
+
+    @property
+    def spot_volatility(self) -> pd.DataFrame:
+        """The mean of ``eps * sqrt(V)`` on each date.
+
+        ``filtered`` uses the rows up to that date, and ``smoothed`` all of them. For a
+        price, it is the volatility of returns over a unit of time.
+        """
+        self._require("vol_eps", "StochasticVolatility")
+        columns = {"filtered": self._hidden.filtered, "smoothed": self._hidden.smoothed}
+        return self.eps * pd.DataFrame(columns, self.sample.end_index.view())
+
+    def plot_jumps(self) -> Figure:
+        """The series with its likely jumps, over each date's `jump_probability`."""
+        return latent_plots.jump_panels(self._history(), self.jump_probability)
+
+    def plot_volatility(self) -> Figure:
+        """The filtered and the smoothed `spot_volatility`, with ``eps``."""
+        return latent_plots.spot_volatility(self.spot_volatility, self.eps)
+
+    def first_passage(self, *args: Any, **kwargs: Any) -> Any:
+        """Refused: it is for a one-dimensional diffusion."""
+        raise ModelError(
+            "first_passage is for one-dimensional diffusions, and "
+            f"{self.diffusion.name} is none. Fit {self.diffusion.diffusion.name}, or "
+            "count the crossings of simulate(nobs, x0=..., dt=..., paths=...) at a "
+            "short step."
+        )
+
+    @cached_property
+    def _default_pivots(self) -> Pivots:
+        if self.source:
+            return self.source._default_pivots
+        pivots = inference.default_pivots(self)
+        return pivots._replace(by_index=pivots.by_index | dict(self._added_pivots()))
+
+    def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
+        if not self.diffusion.uses_time:
+            return super()._drift_pivots(drift, dof)
+        students = inference.drift_students(self, drift, dof)
+        return Pivots(dict(zip(drift, students, strict=True)))
+
+    def _added_pivots(self) -> Iterator[tuple[int, Pivot]]:
+        model, errors = self.diffusion, np.zeros(len(self.point))
+        variances = np.maximum(self._sandwich.covariance, self._sandwich.modelled)
+        errors[list(self.free)] = self._scales * np.sqrt(variances.diagonal())
+        part_of = {name: part for part, names in model.parts.items() for name in names}
+        for k in self._estimated:
+            name = model.point_names[k]
+            if name in part_of and not self._is_shown(name, part_of[name]):
+                yield k, IfPresent(Unidentified(), 0, model.ranges[name], False)
+            elif (name in part_of or name == "eps") and (
+                errors[k] or name == "jump_sd"
+            ):
+                pivot, part = self._pivot(name, errors[k]), part_of.get(name, "")
+                if part in self._absence:
+                    reach = -ndtri(self._absence[part] / 2)
+                    pivot = IfPresent(pivot, reach, model.ranges[name], name == part)
+                yield k, pivot
+
+    def _is_shown(self, name: str, part: str) -> bool:
+        """Not without its part; and one jump says nothing of the law of their sizes."""
+        values = self._values
+        if name in ("jump_mean", "jump_sd") and "jump_sd" not in self.fixed:
+            return values["intensity"] * self.sample.span > 1.5
+        return values[part] > 0
+
+    def _pivot(self, name: str, error: float) -> Pivot:
+        """Normal in a log or logit scale; the sizes of jumps as in a small sample."""
+        model, values = self.diffusion, self._values
+        value, count = values[name], values.get("intensity", 0) * self.sample.span
+        if name == "jump_mean":
+            dof = max(count - 1, 1)
+            return Student(value, error * math.sqrt(1 + 1 / dof), dof)
+        if name == "jump_sd":
+            # A jump is seen with the diffusion's move on top of it.
+            x, step = self.sample.start, self.sample.steps
+            t = self.sample.times[0] if model.uses_time else None
+            sd = model.sigma(x, self.point, t) * Stretch.central(*model.support).slope(
+                x
+            )
+            blur = np.median((self.eps * sd) ** 2 * step)
+            total = value**2 + blur
+            dof = max(total**2 / max(2 * (value * error) ** 2, total**2 / count) - 1, 1)
+            return Deviation(Gamma(total * (1 + 1 / dof), dof / 2, blur))
+        if name in ("mean_up", "mean_down"):
+            return Gamma(value, max((value / error) ** 2, 1))
+        stretch = Stretch(*model.ranges.get(name, (0.0, math.inf)), value)
+        return Stretched(Student(0.0, error * stretch.slope(value)), stretch)
+
+    @property
+    def _values(self) -> dict[str, float]:
+        return dict(zip(self.diffusion.point_names, self.point, strict=True))
+
+    def _findings(self, alpha: float) -> Iterator[str]:
+        model, values = self.diffusion, self._values
+        absent = {p: v for p, v in self._absence.items() if v >= alpha or not values[p]}
+        for part, pvalue in absent.items():
+            yield (
+                f"The data show no {model.PARTS[part]} (likelihood-ratio p = "
+                f"{pvalue:.2f}), so {', '.join(model.parts[part])} are not identified."
+            )
+        if absent:
+            yield (
+                "Fit the model without that part."
+                if len(absent) == 1
+                else f"Fit {model.diffusion.name}."
+            )
+        if values.get("intensity") and "intensity" not in absent and model.sizes:
+            wait = self.sample.duration(1 / values["intensity"])
+            yield f"A jump comes every {wait} on average."
+        if values.get("vol_eps") and "vol_eps" not in absent and model.variance_kind:
+            life = self.sample.duration(math.log(2) / values["vol_kappa"])
+            yield f"Half of a shock to the variance is gone in {life}."
+
+    def _forecasts(
+        self,
+        steps: int,
+        alphas: list[float],
+        x0: float | None,
+        parameter_uncertainty: bool,
+    ) -> list[pd.DataFrame]:
+        fit, model, sample = self.source or self, self.diffusion, self.sample
+        dates = sample.future_index(steps)
+        state = as_state(model, sample.values[-1] if x0 is None else x0)
+        if not model.uses_time:
+            warn_if_explosive(fit, sample.horizons(steps)[-1])
+        with np.errstate(all="ignore"):
+            mean, *bounds = forecast_bands(
+                fit, model, sample, state, steps, alphas, parameter_uncertainty
+            )
+        return [
+            pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
+            for lower, upper in zip(*bounds, strict=True)
+        ]
+
+    def _scored_forecasts(
+        self, sample: Sample, first: int, horizon: int, alpha: float
+    ) -> ScoredForecasts:
+        fit, model = self.source or self, self.diffusion
+        with np.errstate(all="ignore"):
+            return scored_forecasts(fit, model, sample, first, horizon, alpha)
