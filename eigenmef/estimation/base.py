@@ -569,4 +569,12 @@ def _equations(problem: Problem, solution: Solution) -> Equations:
         design = design[design.any(axis=1)]
         leverage = hat_diagonal(design * np.sqrt(steps) / model.sigma(x, point))
     in_noise = [problem.in_noise[problem.free.index(k)] for k in free]
-    return Equations(solution.jacobian, scores, variance, resid, leverage, in_noise)
+    by_series = None
+    if (size := len(model.level_names)) > 1:
+        by_series = np.eye(len(point))[:, len(model.param_names) :]
+        shapes = [name in model.volatility_names for name in model.point_names]
+        by_series[shapes, :size] = 1 / size
+        by_series = by_series[list(free)]
+    return Equations(
+        solution.jacobian, scores, variance, resid, leverage, in_noise, by_series
+    )

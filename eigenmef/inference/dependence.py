@@ -6,6 +6,8 @@ Time is the last axis. Any axis before it, such as rolling windows, is broadcast
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -156,22 +158,42 @@ def squares_law(resid: FloatArray, dof: Floats) -> SquaresLaw:
     shown = 2 * total**2 / spread
     floor = np.maximum(shown / dof, 1.0)
     independent = SquaresLaw(floor, math.inf, skew, shown / floor, shown / floor)
-    if size < _BATCHES:
+    if (found := _clustering(excess, spread)) is None:
         return independent
+    inflation = np.maximum(found[0], floor)
+    return independent._replace(
+        inflation=inflation, dof=found[1], count=shown / inflation
+    )
 
+
+def _clustering(terms: FloatArray, spread: Floats) -> tuple[Floats, Floats] | None:
+    """The factor on the variance of a sum of centred terms, and its degrees of freedom.
+
+    ``spread`` is their sum of squares. It is None where they do not cluster.
+    """
+    if (size := terms.shape[-1]) < _BATCHES:
+        return None
     count = min(_BATCHES, size // 2)
-    batches = np.add.reduceat(excess, np.arange(count) * size // count, axis=-1)
+    batches = np.add.reduceat(terms, np.arange(count) * size // count, axis=-1)
     between = np.vecdot(batches, batches)
     ratio = between / spread * count / (count - 1)
     clusters = ratio > 1 + _CLUSTERING_THRESHOLD * math.sqrt(2 / count - 2 / size)
     if not clusters.any():
-        return independent
+        return None
     slope = np.vecdot(batches[..., 1:], batches[..., :-1]) / between
     # Kendall's (1954) correction of the slope's bias.
     slope = np.minimum(np.maximum(slope + (1 + 4 * slope) / count, 0), 1 - 2 / count)
-    inflation = np.maximum(clusters * ratio * (1 + slope) / (1 - slope), floor)
-    return independent._replace(
-        inflation=inflation,
-        dof=np.where(clusters, count / (1 + 2 / (1 - slope**2)), math.inf)[()],
-        count=shown / inflation,
-    )
+    dof = np.where(clusters, count / (1 + 2 / (1 - slope**2)), math.inf)[()]
+    return clusters * ratio * (1 + slope) / (1 - slope), dof
+
+
+def correlation_inflations(resid: FloatArray) -> Iterator[float]:
+    """For each pair of rows, what clustering does to their correlation's variance.
+
+    A volatility that the two share cancels, so this is less than for their levels.
+    """
+    units = resid / np.sqrt(np.vecdot(resid, resid))[:, None]
+    for one, other in combinations(units, 2):
+        influence = one * other - (one @ other) / 2 * (one * one + other * other)
+        found = _clustering(influence, influence @ influence)
+        yield 1.0 if found is None else max(float(found[0]), 1.0)

@@ -25,6 +25,7 @@ from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
 from eigenmef.inference.dependence import (
     SquaresLaw,
     autocovariances,
+    correlation_inflations,
     is_serially_correlated,
     newey_west_lags,
     squares_law,
@@ -61,6 +62,9 @@ class Equations(NamedTuple):
         Each transition's share in its own fitted drift.
     in_noise : list of bool
         Whether each free parameter enters the volatility.
+    by_series : ndarray, optional
+        For several series, how far each free parameter measures the variance of each
+        series, and then the correlation of each pair.
     """
 
     jacobian: FloatArray
@@ -69,6 +73,7 @@ class Equations(NamedTuple):
     std_resid: FloatArray
     leverage: FloatArray
     in_noise: list[bool]
+    by_series: FloatArray | None = None
 
 
 class Sandwich(NamedTuple):
@@ -134,7 +139,7 @@ def sandwich(
     size = resid.shape[-1]
     dof = size - np.rint(equations.leverage.sum(axis=-1))
     cov_type = choice.cov_type or ("model" if eps_known else "robust")
-    # Several series share their equations, which therefore take one factor.
+    bread, by_series = balanced_inverse(equations.jacobian), equations.by_series
     series = tuple(range(resid.ndim - equations.leverage.ndim))
     is_serial = is_serially_correlated(resid).any(series)
     is_hac: Floats = np.bool_(cov_type == "HAC") if choice.cov_type else is_serial
@@ -147,8 +152,13 @@ def sandwich(
         meat = observed = newey_west(scores_of, size, 0)
         if in_noise.any():
             squares = squares_law(resid, dof)
-            inflation = np.mean(squares.inflation, series)
-            meat = observed = _inflated(observed, in_noise, inflation)
+            if by_series is None:
+                meat = observed = _inflated(observed, in_noise, squares.inflation)
+            else:
+                factors = np.append(squares.inflation, [*correlation_inflations(resid)])
+                excess = np.sqrt(by_series @ (factors - 1))
+                mixing = equations.jacobian * excess @ bread
+                meat = observed = observed + mixing @ observed @ mixing.T
     if cov_type == "nonrobust" and eps_known:
         # As in least squares, the scale is the residuals', whatever eps was given.
         scale = np.mean(np.vecdot(resid, resid), series) / dof
@@ -163,10 +173,16 @@ def sandwich(
         if order := min(lags, newey_west_lags(size), size // 8):
             sums = autocovariances(resid, order)
         kernel = newey_west(scores_of, size, lags)
-        beyond_lags = np.where(is_hac, _shortfall(kernel, observed, in_noise), 1.0)[()]
+        if by_series is None:
+            shortfall = _shortfall(kernel, observed, in_noise)
+        else:
+            short, full = (bread @ each @ bread.T for each in (kernel, observed))
+            shortfall = _shortfall(
+                short, full, by_series[:, : len(resid)].sum(axis=1) > 0
+            )
+        beyond_lags = np.where(is_hac, shortfall, 1.0)[()]
         meat = np.where(is_hac[..., None, None], kernel, meat)
 
-    bread = balanced_inverse(equations.jacobian)
     covariance = bread @ meat @ bread.mT
     short_run = bread @ observed @ bread.mT if has_lags else covariance
     modelled = bread @ modelled @ bread.mT

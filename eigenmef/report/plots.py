@@ -82,6 +82,7 @@ def residual_diagnostics(
         residuals = series.to_numpy(float)[kept]
         plot_in_time(in_time, series, linewidth=0.5)
         label_panel(in_time, "Standardized residuals", y=name if count > 1 else None)
+        in_time.tick_params("x", labelrotation=45 * (count > 1))
         plot_quantiles(quantiles, residuals)
         plot_autocorrelations(lags, residuals)
         _plot_sizes(sizes, residuals, starts[kept, k])

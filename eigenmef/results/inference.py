@@ -421,10 +421,9 @@ def default_pivots(fit: Inference) -> Pivots:
         value, error = fit.point[i], errors[i]
         if i < first + series:
             own = squares.of(i - first)
-            error *= math.sqrt(own.inflation / np.mean(squares.inflation))
             pivots[i] = NoiseLevel(value, error, residual_dof, own, fit._eps_reach)
         else:
-            z = Student(0.0, 2 * error / (1 - value**2), noise_dof)
+            z = Student(0.0, 2 * fit.errors[i] / (1 - value**2), noise_dof)
             pivots[i] = Stretched(z, Stretch(-1, 1, value))
     if fit.observed == "noisy" and last - 1 in fit.free:
         noise, error = fit.point[last - 1], errors[last - 1]

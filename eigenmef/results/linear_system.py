@@ -210,7 +210,7 @@ class LinearSystemResults(MultivariateResults):
         if not count:
             return (
                 f"At the {level} level no combination of the series is shown to "
-                "revert: they may be unrelated random walks, with no long-run means."
+                "revert: they may all be random walks, with no long-run means."
             )
         sample = (self.source or self).sample
         verdict = (

@@ -152,7 +152,7 @@ def rejection_table(
 def coverages(design: Design, rng: np.random.Generator) -> list[float] | None:
     ahead, size = round(AHEAD * design.nobs), len(design.K)
     path = design.path(rng, ahead)
-    past = design.spoil(path.iloc[:-ahead], rng)
+    past = design.spoil(path.iloc[:-ahead], rng).copy()
     past.iloc[-1] = path.iloc[-ahead - 1]
     try:
         fit = ESTIMATOR.fit(past)

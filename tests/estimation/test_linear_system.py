@@ -158,6 +158,16 @@ def test_nearly_collinear_series_keep_their_errors(frame, fit):
     assert_allclose(close.modes()["pvalue"], fit.modes()["pvalue"], rtol=0.01)
 
 
+def test_clustering_widens_a_correlation_unless_it_is_shared():
+    moves = np.random.default_rng(0).standard_normal((3000, 2)) @ S.T
+    sizes = np.exp(0.7 * np.sin(np.arange(3000) / 150))[:, None]
+    plain, clustered = (EIGEN.fit((moves * s).cumsum(0), dt=1) for s in (1, sizes))
+    ratios = (clustered.bse / clustered.params) / (plain.bse / plain.params)
+    assert ratios["eps_0"] > 4 and 1 < ratios["corr_0_1"] < 1.6
+    apart = EIGEN.fit((moves * sizes ** np.array([1, -1])).cumsum(0), dt=1)
+    assert apart.bse["corr_0_1"] > 2 * plain.bse["corr_0_1"]
+
+
 def test_holidays_that_differ_lose_no_move_and_bias_nothing():
     whole = simulate(5000, 1 / 252).set_axis(pd.bdate_range("2000", periods=5001))
     closed = np.random.default_rng(1).random(whole.shape) < 0.04
@@ -169,7 +179,7 @@ def test_holidays_that_differ_lose_no_move_and_bias_nothing():
 
 
 def test_a_forecast_starts_from_a_ragged_end(frame):
-    data = frame[:50].copy()
+    data = frame.iloc[:50].copy()
     data.iloc[-3:-1, 0] = data.iloc[-1, 1] = np.nan
     ahead = EIGEN.fit(data, fixed=TRUTH).forecast(2)
     decay, variance = van_loan(K, S @ S.T, 1 / 52)
@@ -210,8 +220,10 @@ def test_stored_parameters_apply_and_pickle(frame, fit):
     assert not again.free and again.llf == pytest.approx(fit.llf)
     assert_allclose(again.forecast(3), fit.forecast(3, parameter_uncertainty=False))
     assert "Nothing was estimated" in str(again)
-    applied = fit.apply(frame[["b", "a"]].assign(other=np.arange(len(frame)))[:100])
-    assert_allclose(applied.resid, fit.resid[:99])
+    applied = fit.apply(
+        frame[["b", "a"]].assign(other=np.arange(len(frame))).iloc[:100]
+    )
+    assert_allclose(applied.resid, fit.resid.iloc[:99])
     assert applied.modes().equals(fit.modes())
     assert str(pickle.loads(pickle.dumps(fit))) == str(fit)
     with pytest.raises(DataError, match="one is needed for each of"):
@@ -227,7 +239,7 @@ def test_the_likelihood_ratio_agrees_with_wald(frame):
 
 
 def test_every_output_has_a_column_a_series(frame, fit):
-    assert_allclose(fit.fittedvalues + fit.resid, frame[1:])
+    assert_allclose(fit.fittedvalues + fit.resid, frame.iloc[1:])
     assert_allclose(fit.standardized_resid.std(), 1, atol=0.01)
     assert_allclose(fit.drift(fit.params[["mu_a", "mu_b"]]), 0)
     assert fit.simulate(5, paths=3)["b"].shape == (6, 3)

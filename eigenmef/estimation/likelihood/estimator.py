@@ -26,7 +26,7 @@ from eigenmef.sample import Sample
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Estimator):
-    """Maximum likelihood for any one-dimensional diffusion, given the first value.
+    """Maximum likelihood for any diffusion, given the first value.
 
     It maximises ``sum(log p(x[i + 1] | x[i]))``, with the exact transition density
     where the model has one and else a numerical one. It needs no start values or
