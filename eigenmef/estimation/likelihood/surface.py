@@ -7,10 +7,10 @@ onto the line, and is bounded where the step can no longer show it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from eigenmef._types import FloatArray
 from eigenmef.estimation.chart import Chart, curves_near
@@ -110,11 +110,12 @@ class Surface:
     def derivatives(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         """At ``origin``: the scores, the Hessian, and their unit of each parameter."""
         point, count = self.origin, len(self.free)
-        scores = self._height(np.zeros(count)).scores
+        # With the diffusion's coordinates last, most points share its step.
+        scores = self._height(np.zeros(count)).scores[::-1]
         # Along axes on which the likelihood is about round, no digits cancel.
         root = np.linalg.cholesky(scores @ scores.T + 0.1 * np.eye(count))
-        axes = np.linalg.solve(root, self._tangents(point))
-        pairs = np.array(list(combinations_with_replacement(range(count), 2))).T
+        axes = solve_triangular(root, self._tangents(point)[::-1], lower=True)
+        pairs = np.array(np.tril_indices(count))
         moves = _SECOND * np.vstack([0 * axes[0], axes, axes[pairs].sum(axis=0)])
         density = Filter(self.model, self.rows, point, _TOLERANCE)
         centre, *others = (
@@ -124,7 +125,7 @@ class Surface:
         hessian = np.empty((count, count))
         hessian[*pairs] = hessian[*pairs[::-1]] = twice - once[pairs].sum(axis=0)
         back = np.linalg.inv(axes[:, self.free])
-        scores = back @ np.linalg.solve(root, scores)
+        scores = back @ np.linalg.inv(root) @ scores
         scales = np.array(
             [
                 1 / self.stretches[k].slope(point[k]) if k in self.stretches else 1.0

@@ -19,8 +19,9 @@ from eigenmef.laws.latent.chain import Grid, Move, cell_range, make_grid, make_m
 from eigenmef.laws.latent.jumps import most_jumps
 from eigenmef.laws.latent.mixture import Outcome
 from eigenmef.laws.latent.process import LatentProcess, Rows
-from eigenmef.laws.latent.step import Step, count_parts, step_law
+from eigenmef.laws.latent.step import Step, count_parts, shared, step_law
 from eigenmef.laws.latent.variance import Variance
+from eigenmef.laws.process import steps_at
 
 _BLOCK, _SLAB, _MOST_POINTS = 2**13, 2**8, 12
 # The variance takes steps as the nearest of this many lengths to an octave.
@@ -78,14 +79,14 @@ class Filter:
         seen = rows.steps[rows.is_seen]
         shortest, usual = np.quantile(seen[:: 1 + len(seen) // 1024], [0.1, 0.5])
         # The state's step over a hole is never used.
-        self.steps = np.where(rows.is_seen, rows.steps, usual)
+        self.steps = shared(np.where(rows.is_seen, rows.steps, usual), usual)
         self.parts, self.most, self.overlap = 1, 0, 0
         some = slice(None, None, 1 + self.count // 128)
         self.parts = count_parts(self.step(point, some))
         jumps, law = model.jumps(point), model.variance(point)
         if jumps:
-            expected = jumps.intensity * self.steps.max()
-            self.most = most_jumps(expected, tolerance * (0.03 if law else 1e-6))
+            expected = jumps.intensity * np.max(self.steps)
+            self.most = most_jumps(expected, tolerance * (0.03 if law else 1e-4))
         if law:
             self._lay_out(law, max(shortest, usual / 4), usual, tolerance)
 
@@ -104,7 +105,7 @@ class Filter:
 
     def step(self, point: FloatArray, rows: slice | IntArray) -> Step:
         some, inner = self.rows.at(rows), self.model.diffusion_point(point)
-        steps = self.steps[rows]
+        steps = steps_at(self.steps, rows)
         return step_law(
             self.model.diffusion, inner, some.start, steps, some.times, self.parts
         )
@@ -114,7 +115,8 @@ class Filter:
     ) -> Outcome:
         inner, step = self.model.diffusion_point(point), self.step(point, rows)
         end = self.rows.end[rows] if end is None else end
-        return Outcome.of(self.model.diffusion, inner, step, self.steps[rows], end)
+        steps = steps_at(self.steps, rows)
+        return Outcome.of(self.model.diffusion, inner, step, steps, end)
 
     def chain(self, point: FloatArray) -> tuple[Grid, list[Move]]:
         """The grid, and the move of each kind of step."""
@@ -173,7 +175,9 @@ class Filter:
         stationary = np.array([grid.stationary for grid, _ in chains])[:, None]
         size, nodes = len(kinds), stationary.shape[-1]
         schedule = _schedule(size, self.overlap)
-        shocks = np.array([(each.shock, each.ito) for each in outcomes])[..., schedule]
+        shocks = np.array([np.broadcast_arrays(o.shock, o.ito) for o in outcomes])[
+            ..., schedule
+        ]
         totals = np.empty((len(schedule), len(points), schedule.shape[1], 1))
         corner, width = chains[0][0].corner, tables.exponents.shape[-1]
         kept = np.empty((size * keep, 2 * nodes + width))

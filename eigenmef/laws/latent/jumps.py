@@ -17,7 +17,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -115,8 +116,8 @@ class DoubleExponentialJumps:
         total: Floats = 0.0
         slope: Floats = 0.0
         for mean, chances, densities in self._sides(move, variance, arrivals):
-            own = np.einsum("k...,k...->...", chances, densities[1:]) / abs(mean)
-            fewer = np.einsum("k...,k...->...", chances, densities[:-1]) / abs(mean)
+            own = _weighted(chances, densities[1:]) / abs(mean)
+            fewer = _weighted(chances, densities[:-1]) / abs(mean)
             total, slope = total + own, slope + (fewer - own) / mean
         return Density(np.maximum(total, 0), slope)
 
@@ -125,7 +126,7 @@ class DoubleExponentialJumps:
         total = -np.expm1(-self.intensity * arrivals.step) * ndtr(move / variance**0.5)
         for mean, chances, densities in self._sides(move, variance, arrivals):
             at_least = np.cumsum(chances[::-1], axis=0)[::-1]
-            beyond = np.einsum("k...,k...->...", at_least, densities[1:])
+            beyond = _weighted(at_least, densities[1:])
             total = total - np.sign(mean) * beyond
         return total
 
@@ -135,35 +136,12 @@ class DoubleExponentialJumps:
         """Up, then down: a stage's mean; each order's chance; `_erlang_densities`."""
         step, (fading, _), most = arrivals
         counts = np.array([c for _, c in _poisson(self.intensity * step, most)])
-        chances, sd = np.tensordot(self._orders(most), counts, (0, 0)), variance**0.5
-        means = self.mean_up * fading, -self.mean_down * fading
-        for mean, some in zip(means, chances, strict=True):
-            yield mean, some, _erlang_densities(move / sd, sd / mean, most)
-
-    def _orders(self, most: int) -> FloatArray:
-        """For each count of jumps, each side and each order, its probability."""
-        if most not in self._known_orders:
-            # A jump against a sum cancels each of its stages in turn, or ends there.
-            wins = np.array([self.mean_up, self.mean_down])
-            wins /= wins.sum()
-            sides, lags = np.array([self.p_up, 1 - self.p_up]), np.arange(most)
-            lost = np.subtract.outer(lags, lags)
-            orders = np.zeros((most, 2, most))
-            orders[0, :, 0] = sides
-            for before, after in zip(orders, orders[1:], strict=False):
-                for own, other in (0, 1), (1, 0):
-                    against = sides[other] * before[own]
-                    after[own, 1:] += sides[own] * before[own, :-1]
-                    after[own] += (
-                        wins[own] * against @ np.tril(wins[other] ** abs(lost))
-                    )
-                    after[other, 0] += against @ wins[other] ** (lags + 1)
-            self._known_orders[most] = orders
-        return self._known_orders[most]
-
-    @cached_property
-    def _known_orders(self) -> dict[int, FloatArray]:
-        return {}
+        orders = _orders(
+            self.p_up, self.mean_up / (self.mean_up + self.mean_down), most
+        )
+        means, sd = (self.mean_up * fading, -self.mean_down * fading), variance**0.5
+        for mean, chances in zip(means, orders @ counts, strict=True):
+            yield mean, chances, _erlang_densities(move / sd, sd / mean, most)
 
     def quadrature(self) -> tuple[FloatArray, FloatArray]:
         """Sizes and weights that give the mean of a smooth function of one jump."""
@@ -176,6 +154,31 @@ class DoubleExponentialJumps:
         return np.where(is_up, self.mean_up, -self.mean_down) * rng.exponential(
             size=count
         )
+
+
+def _weighted(chances: FloatArray, densities: FloatArray) -> FloatArray:
+    """Their sum over the orders."""
+    return np.einsum("k...,k...->...", chances, densities)
+
+
+@lru_cache(maxsize=64)
+def _orders(p_up: float, up_outlasts: float, most: int) -> FloatArray:
+    """The law of the sum of some jumps: by side, by Erlang's order, then by count.
+
+    A jump against a sum cancels each of its stages in turn, or ends within one.
+    """
+    chances, outlasts = (p_up, 1 - p_up), (up_outlasts, 1 - up_outlasts)
+    stages = np.arange(most)
+    cancelled = np.subtract.outer(stages, stages)
+    one_more, orders = np.zeros((2, most, 2, most)), np.zeros((most, 2, most))
+    for own, other in (0, 1), (1, 0):
+        ends = outlasts[own] * outlasts[other] ** np.abs(cancelled) * (cancelled >= 0)
+        one_more[own, :, own] = chances[own] * (cancelled == -1) + chances[other] * ends
+        one_more[own, :, other, 0] = chances[other] * outlasts[other] ** (stages + 1)
+    orders[0, :, 0] = chances
+    for before, after in pairwise(orders.reshape(most, -1)):
+        after[:] = before @ one_more.reshape(2 * most, -1)
+    return orders.transpose(1, 2, 0)
 
 
 def _erlang_densities(z: Floats, rate: Floats, most: int) -> FloatArray:

@@ -11,13 +11,15 @@ from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.laws.coordinates import Stretch
 from eigenmef.laws.exact import normal_log_density
 from eigenmef.laws.latent.jumps import Arrivals, Jumps
-from eigenmef.laws.latent.step import Step, lamperti_shock
+from eigenmef.laws.latent.step import Step, lamperti_shock, shared
 from eigenmef.laws.pearson import decayed_time
-from eigenmef.laws.process import Process
+from eigenmef.laws.process import Process, steps_at
 
 
 class Outcome(NamedTuple):
     """Where each step ended, in the two scales that its density needs.
+
+    A field that all the steps share may be one number.
 
     Attributes
     ----------
@@ -32,15 +34,15 @@ class Outcome(NamedTuple):
     """
 
     shock: FloatArray
-    ito: FloatArray
-    log_slope: FloatArray
-    move: FloatArray
-    move_ito: FloatArray
-    move_variance: FloatArray
-    ratio: FloatArray
-    steps: FloatArray
-    fading: FloatArray
-    square_fading: FloatArray
+    ito: Floats
+    log_slope: Floats
+    move: Floats
+    move_ito: Floats
+    move_variance: Floats
+    ratio: Floats
+    steps: Floats
+    fading: Floats
+    square_fading: Floats
 
     @classmethod
     def of(
@@ -49,22 +51,24 @@ class Outcome(NamedTuple):
         stretch = Stretch.central(*model.support)
         sd, fading = step.sd * model.sigma(end, point, step.time), step.fading
         variance, fading = (step.sd * step.sigma) ** 2, np.maximum(fading, -1)
-        fields = (
+        slope = stretch.slope(step.mean)
+        move_variance = variance * slope**2
+        move_variance = shared(move_variance, np.max(move_variance))
+        return cls(
             lamperti_shock(model, point, step, end),
             step.ito,
             -np.log(sd),
             stretch.value(end) - stretch.value(step.mean),
             -variance * stretch.curvature(step.mean) / 2,
-            variance * stretch.slope(step.mean) ** 2,
+            move_variance,
             stretch.slope(end) * sd,
             steps,
             decayed_time(fading, 1),
             decayed_time(2 * fading, 1),
         )
-        return cls(*np.broadcast_arrays(*fields))
 
     def at(self, rows: slice | IntArray) -> Outcome:
-        return Outcome._make(field[rows] for field in self)
+        return Outcome._make(steps_at(field, rows) for field in self)
 
     def calm(self, jumps: Jumps | None) -> Floats:
         """The probability of no jump."""

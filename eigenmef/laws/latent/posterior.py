@@ -18,6 +18,7 @@ from eigenmef.laws.latent.filter import Block, Filter
 from eigenmef.laws.latent.mixture import Outcome, conditional_mean
 from eigenmef.laws.latent.step import Step
 from eigenmef.laws.origins import increasing_roots
+from eigenmef.laws.process import steps_at
 
 _SLAB = 2**7
 # A probability holds no more digits than this beside one.
@@ -122,7 +123,7 @@ class Prediction:
         density = self.posterior.filter
         jumps, steps = (
             density.model.jumps(self.posterior.point),
-            density.steps[self.rows],
+            steps_at(density.steps, self.rows),
         )
         return conditional_mean(density.model.diffusion, self._step, steps, jumps)
 

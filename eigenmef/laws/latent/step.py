@@ -78,7 +78,7 @@ def step_law(
         else:
             fading += rate * part
         x, sigma = moved, model.sigma(moved, point, t)
-        decay = 2 * (rate + np.log(sigma / before) / part)
+        decay = shared(2 * (rate * part + np.log(sigma / before))) / part
         variance = variance * np.exp(-decay * part) + decayed_time(decay, part)
     sd = point[-1] * np.sqrt(variance)
     ito: Floats = 0.0
@@ -86,7 +86,7 @@ def step_law(
         sides = _sides(model, x, sd * sigma)
         below, above = np.broadcast_to(model.sigma(sides, point, t), sides.shape)
         ito = sd / 2 * (above - below) / (sides[1] - sides[0])
-    return Step(x, sd, ito, sigma, fading, t)
+    return Step(x, sd, ito, sigma, shared(fading), t)
 
 
 def lamperti_shock(
@@ -108,6 +108,13 @@ def count_parts(step: Step) -> int:
     """Into how many parts to cut steps whose law, in one part, is ``step``."""
     reversion = np.quantile(np.nan_to_num(np.abs(step.fading)), 0.9)
     return int(np.clip(np.ceil(reversion / _SHORT), 1, _MOST_PARTS))
+
+
+def shared(values: Floats, unit: Floats = 1.0) -> Floats:
+    """One number for all the rows, if they differ by rounding alone: it saves work."""
+    if np.ndim(values) and np.ptp(values) < 1e-11 * unit:
+        return values.mean()
+    return values
 
 
 def _sides(model: Process, x: FloatArray, reach: Floats) -> FloatArray:
