@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+import run_all
 
 import eigenmef
 
@@ -51,3 +52,31 @@ def test_public_names_have_an_example_and_a_place_in_the_manual(module):
     for name in set(module.__all__) - {"models"}:
         assert ">>>" in getattr(module, name).__doc__, name
         assert name in manual
+
+
+def test_the_runner_knows_every_study():
+    scripts = {script.stem for script in run_all.FOLDER.glob("study_*.py")}
+    assert set(run_all.STUDIES) == scripts | {"uchida_tables"}
+
+
+def test_the_runner_replaces_only_the_named_sections(tmp_path, monkeypatch):
+    studies = {"first": ["1"], "second": ["2 FRED/DTB3.csv"], "broken": ["x"]}
+    for name in studies:
+        code = f'"""Method of {name}."""\nimport sys\nprint(7 * int(sys.argv[1]))'
+        (tmp_path / f"{name}.py").write_text(code)
+    for name in run_all.SERIES:
+        (tmp_path / f"{name}.csv").touch()
+    page = tmp_path / "RESULTS.md"
+    for name, value in {"FOLDER": tmp_path, "PAGE": page, "STUDIES": studies}.items():
+        monkeypatch.setattr(run_all, name, value)
+
+    with pytest.raises(SystemExit, match="broken"):
+        run_all.main(["--fred", str(tmp_path), "--n-jobs", "2"])
+    before = page.read_text()
+    assert "## second\n\nMethod of second." in before and "broken" not in before
+    assert "second.py 2 FRED/DTB3.csv\n\n14\n" in before
+    assert str(tmp_path) not in before
+
+    studies["first"] = ["3"]
+    run_all.main(["first", "second"])
+    assert page.read_text() == before.replace("first.py 1\n\n7", "first.py 3\n\n21")
