@@ -11,11 +11,18 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.laws import TransitionDensity, normal_scores
-from eigenmef.models.multivariate import require_one_state
+from eigenmef.laws.closure import StepMoments
+from eigenmef.laws.process import steps_at
+from eigenmef.models.multivariate import (
+    Multivariate,
+    one_state_error,
+    require_one_state,
+)
 from eigenmef.results import FitResults
+from eigenmef.results.transitions import require_known_law
 
 #: The mean of a standard normal's absolute value.
 MEAN_ABS = float(np.sqrt(2 / np.pi))
@@ -27,13 +34,20 @@ _WINSOR = 5.0
 _TOLERANCE, _ITERATIONS = 0.1, 30
 
 
-def checked_fit(fit: object, fewest: int, purpose: str) -> FitResults:
+def checked_fit(
+    fit: object, fewest: int, purpose: str, serves_time: bool = False
+) -> FitResults:
     if not isinstance(fit, FitResults):
         raise ModelError(
             f"fit must be a fitted model, such as EigenMEF(CIR()).fit(data); got a "
             f"{type(fit).__name__}."
         )
-    require_one_state(fit.diffusion, purpose)
+    if serves_time:
+        require_known_law(fit.diffusion, fit.sample, purpose)
+    elif fit.diffusion.uses_time:
+        raise one_state_error(fit.diffusion, purpose)
+    else:
+        require_one_state(fit.diffusion, purpose)
     fit.sample.require(max(fewest, 10 * len(fit.free)), purpose)
     return fit
 
@@ -55,8 +69,9 @@ class NormalScores:
         self._offsets = np.diag(np.maximum(1e-4 * errors, 1e-12 * np.abs(fit.point)))
         #: The parameters of the scores, and their gain in log-likelihood on the fit's.
         self.point, self.gain = fit.point, 0.0
-        if fit.observed != "points" or self.model.needs_likelihood:
-            # The filter's own likelihood is highest at the estimates.
+        is_filtered = fit.observed != "points" or self.model.needs_likelihood
+        if is_filtered or isinstance(self.model, Multivariate):
+            # These residuals are the scores, and their likelihood is at its highest.
             values = fit.standardized_resid.to_numpy(copy=True)
         else:
             if free:
@@ -74,8 +89,12 @@ class NormalScores:
         limit = _WINSOR * np.abs(self.values).mean() / MEAN_ABS
         return np.clip(self.values, -limit, limit)
 
-    def volatility(self, states: FloatArray) -> FloatArray:
-        sigma = self.model.sigma(states, self.point)
+    def _t(self, rows: int | slice) -> Floats:
+        return self.sample.times[0, rows] if self.model.uses_time else None
+
+    def volatility(self, states: FloatArray, rows: int | slice = 0) -> FloatArray:
+        """At the time of ``rows``, if it changes with time."""
+        sigma = self.model.sigma(states, self.point, self._t(rows))
         return self.point[-1] * sigma + np.zeros_like(states)
 
     def mean_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
@@ -83,22 +102,23 @@ class NormalScores:
         model, point, states = self.model, self.point, self._midpoints[rows]
         steps = np.broadcast_to(self.sample.steps, self.sample.nobs)[rows]
         drift, gradients = (
-            model.b(states, point),
+            model.b(states, point, self._t(rows)),
             np.empty((len(parameters), len(states))),
         )
         for row, offset in zip(gradients, self._offsets[parameters], strict=True):
-            row[:] = model.b(states, point + offset) - drift
-        return gradients * (np.sqrt(steps) / self.volatility(states))
+            row[:] = model.b(states, point + offset, self._t(rows)) - drift
+        return gradients * (np.sqrt(steps) / self.volatility(states, rows))
 
     def scale_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
         """How each parameter moves the log of a step's deviation."""
         model, point, states = self.model, self.point, self._midpoints[rows]
-        volatility = self.volatility(states)
+        volatility = self.volatility(states, rows)
         gradients = np.empty((len(parameters), len(states)))
         for row, moved in zip(
             gradients, point + self._offsets[parameters], strict=True
         ):
-            row[:] = np.log(moved[-1] * model.sigma(states, moved) / volatility)
+            sigma = model.sigma(states, moved, self._t(rows))
+            row[:] = np.log(moved[-1] * sigma / volatility)
         return gradients
 
     def check_finite(self, *arrays: FloatArray) -> None:
@@ -119,10 +139,11 @@ class NormalScores:
         """
         start, half = self.sample.start, self.sample.steps / 2
         ends = self.sample.values.min(), self.sample.values.max()
-        drift = self.model.b(start, self.point)
+        t = self._t(slice(None))
+        drift = self.model.b(start, self.point, t)
         euler = np.clip(start + drift * half, *ends)
         # The secant damps the move, so that a stiff drift does not overshoot.
-        fall = np.nan_to_num(1 - np.divide(self.model.b(euler, self.point), drift))
+        fall = np.nan_to_num(1 - np.divide(self.model.b(euler, self.point, t), drift))
         return start + (euler - start) / (1 + np.maximum(fall, 0))
 
     def _maximize(self, free: list[int]) -> None:
@@ -152,6 +173,33 @@ class NormalScores:
                 break
             self.gain += values.sum() - current.sum()
             self.point, current, damping = trial, values, damping / 10
+
+
+class GaussianScores(NormalScores):
+    """Those of a Gaussian model with ``t``, whose moments give the gradients."""
+
+    def _law(self, rows: slice) -> StepMoments:
+        sample = self.sample
+        steps, times = steps_at(sample.steps, rows), sample.times[:, rows]
+        return StepMoments(self.model, self.point, sample.start[rows], steps, times)
+
+    def _changes(self, rows: slice, parameters: list[int]) -> FloatArray:
+        """Of the mean, in deviations, and of the log of the deviation."""
+        law = self._law(rows)
+        changes = [law.change(self.point + step) for step in self._offsets[parameters]]
+        units = np.array([np.sqrt(law.covariance), 2 * law.covariance])
+        return np.reshape(changes, (-1, *units.shape)) / units
+
+    def volatility(self, states: FloatArray, rows: int | slice = 0) -> FloatArray:
+        """Its root mean square over time."""
+        rates = self._law(slice(None)).covariance / self.sample.steps
+        return np.full(states.shape, np.sqrt(rates.mean()))
+
+    def mean_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
+        return self._changes(rows, parameters)[:, 0]
+
+    def scale_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
+        return self._changes(rows, parameters)[:, 1]
 
 
 def whitener(gram: FloatArray) -> FloatArray:

@@ -98,7 +98,8 @@ class StepMoments:
         while len(rows):
             fine[..., rows] = self._solve(dynamics, [(2 * count, rows)])[..., rows]
             gap = _gap(self._rough[..., rows], fine[..., rows]) / _TOLERANCE
-            self.substeps[rows] = count * gap**0.25
+            # Half as many were too few, as for a stiff drift, however small the gap.
+            self.substeps[rows] = np.maximum(count * gap**0.25, count // 2)
             # A jump in the drift converges slowly, so the demand eases.
             is_done = gap < count**0.5
             if 2 * count >= most:

@@ -18,6 +18,7 @@ from scipy.special import ndtri
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
 from eigenmef.laws.closure import Dynamics, StepMoments, dynamics_of, runge_kutta
+from eigenmef.laws.gaussian import Chain
 from eigenmef.laws.scheme import Scheme, inner_bounds
 
 #: Takes the states of the paths to a standard normal draw for each.
@@ -44,12 +45,16 @@ def fill_paths(
         return rng.standard_normal(x.shape)
 
     with np.errstate(all="ignore"):
+        if chain := Chain.of(model, point, values[0], times, steps):
+            values[1:, 0] = values[0] + chain.moves(draw(values[1:, 0]))
+            _check_finite(model, values)
+            return
         rows = _walk(model, point, values[0], times, steps, draw, rng)
         for row, x in zip(values[1:], rows, strict=True):
             row[:] = x
 
 
-def simulated_law(
+def forecast_law(
     model: Any,
     point: FloatArray,
     x0: FloatArray,
@@ -60,14 +65,24 @@ def simulated_law(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The mean and variance (steps, states), and such quantiles for each probability.
 
-    The paths are seeded, and share out each kick evenly by their rank, which is far
-    more exact than independent draws.
+    Unless the model is Gaussian they come from seeded paths. Those share out each
+    kick evenly by their rank, which is far more exact than independent draws.
 
     References
     ----------
     L'Ecuyer, P., Lecot, C. and Tuffin, B. (2008). A randomized quasi-Monte Carlo
     simulation method for Markov chains. Operations Research 56.
     """
+    if chain := Chain.of(model, point, x0, times, steps):
+        mean, variance = x0 + chain.moves(), chain.variances()
+        _check_finite(model, mean + variance)
+        scores = ndtri(probabilities)[:, None, None]
+        return mean, variance, mean + scores * np.sqrt(variance)
+    if (tail := min(probabilities, default=1)) < 2 / paths:
+        raise ModelError(
+            f"{model.name}'s forecasts are simulated, and reach tail probabilities "
+            f"down to {2 / paths:.2g}; got {tail:g}. Raise alpha."
+        )
     rng, width = np.random.default_rng(_SEED), len(x0)
     # The continued fractions of these numbers are k, k, k, ...: the golden ratio first.
     k = np.array([1, 2, 3, *range(5, width + 2)])[:width, None]
@@ -199,6 +214,14 @@ def _kicked_inside(
 def _reflected(x: FloatArray, low: float, high: float) -> FloatArray:
     x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
     return x.clip(low, high)
+
+
+def _check_finite(model: Any, rows: FloatArray) -> None:
+    if not np.isfinite(rows).all():
+        raise ModelError(
+            f"{model.name} explodes: it overflows within these steps. Check the signs "
+            "of the parameters, or take fewer steps."
+        )
 
 
 def _failure(model: Any, state: FloatArray, row: int) -> ModelError:

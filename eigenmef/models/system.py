@@ -12,7 +12,7 @@ import numpy as np
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
 from eigenmef.laws.closure import Dynamics, StepMoments, scalar_dynamics
-from eigenmef.laws.splitting import fill_paths, simulated_law
+from eigenmef.laws.splitting import fill_paths, forecast_law
 from eigenmef.models.base import Model
 from eigenmef.models.custom import MAX_PARAMETERS, UserFunction, check_parameters
 from eigenmef.models.multivariate import Multivariate, checked_states
@@ -20,7 +20,6 @@ from eigenmef.models.user_functions import SystemFunction
 
 #: For a forecast; and for the error that the estimates add to it.
 _PATHS, _FEW_PATHS = 4096, 128
-_LEAST_TAIL = 5e-4
 
 
 class Integrated(Multivariate):
@@ -55,7 +54,7 @@ class Integrated(Multivariate):
     def forecast_moments(
         self, point: FloatArray, x0: FloatArray, times: Any, steps: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        return simulated_law(self, point, x0, times, steps, [], _FEW_PATHS)[:2]
+        return forecast_law(self, point, x0, times, steps, [], _FEW_PATHS)[:2]
 
     def predictive(
         self,
@@ -65,12 +64,7 @@ class Integrated(Multivariate):
         steps: FloatArray,
         probabilities: Sequence[float],
     ) -> tuple[FloatArray, FloatArray]:
-        if (tail := min(probabilities)) < _LEAST_TAIL:
-            raise ModelError(
-                f"{self.name}'s forecasts are simulated, and reach tail probabilities "
-                f"down to {_LEAST_TAIL:g}; got {tail:g}. Raise alpha."
-            )
-        return simulated_law(self, point, x0, times, steps, probabilities, _PATHS)[::2]
+        return forecast_law(self, point, x0, times, steps, probabilities, _PATHS)[::2]
 
 
 class System(Integrated):

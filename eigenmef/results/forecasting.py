@@ -208,5 +208,10 @@ def drift_line(fit: Estimate) -> DriftLine:
     offsets = small_offsets(fit, free)
     slopes = reading @ drift_gradient(model, fit.point, states, free, offsets).T
     covariance = fit._covariance_of(slopes)
-    bias = min(4 / fit.sample.span, _MOST_BIAS * abs(covariance[1, 1]) ** 0.5)
+    bias = rate_bias(fit, covariance[1, 1])
     return DriftLine(centre, height, rate, bias, slopes, covariance)
+
+
+def rate_bias(fit: Estimate, variance: float) -> float:
+    """How far an estimated rate of reversion with this variance is too high."""
+    return min(4 / fit.sample.span, _MOST_BIAS * abs(variance) ** 0.5)

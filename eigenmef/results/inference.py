@@ -457,8 +457,10 @@ def _drift_pivots(fit: Estimate, drift: list[int], dof: float) -> Pivots:
             is_kappa = math.isclose(values.get("kappa", 0), rate, rel_tol=1e-6)
             name = "kappa" if is_kappa else "rate"
             return Pivots(tabulated, "table", linear.rate, name)
-    students = drift_students(fit, drift, dof)
-    profile = Profile(fit, drift, students)
+    return profile_pivots(Profile(fit, drift, drift_students(fit, drift, dof)))
+
+
+def profile_pivots(profile: Profile) -> Pivots:
     if profiled := profile.pivots():
         return Pivots(profiled, "bootstrap" if profile.is_simulated else "student")
-    return Pivots(dict(zip(drift, students, strict=True)))
+    return Pivots(dict(zip(profile.indices, profile.students, strict=True)))

@@ -12,10 +12,13 @@ import pandas as pd
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.multivariate import Multivariate, one_state_error
-from eigenmef.results.inference import Pivots, drift_students
+from eigenmef.results.inference import Pivots, drift_students, profile_pivots
 from eigenmef.results.likelihood_ratio import LRTestResults, held_values_test
 from eigenmef.results.results import FitResults
-from eigenmef.results.transitions import forecast_bands, last_state
+from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.results.system_profile import SystemProfile
+from eigenmef.results.transitions import forecast_bands, gaussian_scores, last_state
+from eigenmef.sample import Sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +52,9 @@ class MultivariateResults(FitResults):
         return pd.DataFrame(matrix, names, names, copy=True)
 
     def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
-        return Pivots(dict(zip(drift, drift_students(self, drift, dof), strict=True)))
+        return profile_pivots(
+            SystemProfile(self, drift, drift_students(self, drift, dof))
+        )
 
     def drift(self, x: Floats, t: Floats = None) -> FloatArray:
         """The fitted drift at the states ``x``, in their shape.
@@ -129,7 +134,9 @@ class MultivariateResults(FitResults):
     @property
     def _cautious_point(self) -> FloatArray:
         """The estimates, freed of any bias that would narrow a forecast's interval."""
-        return self.point
+        drift = [k for k in self.free if k < len(self.diffusion.drift_names)]
+        students = drift_students(self, drift, np.inf) if drift else []
+        return SystemProfile(self, drift, students).cautious_point()
 
     def _forecasts(
         self, steps: int, alphas: list[float], x0: Any, parameter_uncertainty: bool
@@ -156,6 +163,12 @@ class MultivariateResults(FitResults):
             pd.DataFrame(np.hstack([mean, lower, upper]), dates, columns)
             for lower, upper in zip(*bounds, strict=True)
         ]
+
+    def _scored_forecasts(
+        self, sample: Sample, first: int, horizon: int, alpha: float
+    ) -> ScoredForecasts:
+        fit = self.source or self
+        return gaussian_scores(fit, fit._cautious_point, sample, first, horizon, alpha)
 
     def _history(self) -> pd.Series | pd.DataFrame:
         sample = self.sample

@@ -19,7 +19,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from eigenmef._types import FloatArray, IntArray
+from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.inference.pivots import (
     Curve,
     Pivot,
@@ -30,7 +30,7 @@ from eigenmef.inference.pivots import (
 )
 from eigenmef.results.estimate import Estimate, drift_gradient, small_offsets
 
-_MOST_STATES = 512
+MOST_STATES = 512
 #: The tested values' distances from the estimate, in standard errors.
 _DISTANCES = (0.5, 1, 1.5, 2, 2.6, 3.3, 4.2, 5.5, 7.5, 10, 15, 25, 50, 150, 1e3, 1e4)
 _FAR_SCORE = 5.0
@@ -42,9 +42,9 @@ LEVELS = np.linspace(-2.0, 2.0, 5)
 _SEED = 1999
 _PATHS, _STATES = 1000, 192
 _USUAL_STEPS, _MOST_STEPS = 80, 200
-_RANKS = ndtri((np.arange(_PATHS) + 0.5) / _PATHS)
+RANKS = ndtri((np.arange(_PATHS) + 0.5) / _PATHS)
 # Beyond this many relaxation times, the law is normal to within 0.2 in score.
-_FAST_MIXING = 100
+FAST_MIXING = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Profile:
 
     @cached_property
     def _states(self) -> FloatArray:
-        return self.fit.sample.start[:: math.ceil(self.fit.nobs / _MOST_STATES)]
+        return self.fit.sample.start[:: math.ceil(self.fit.nobs / MOST_STATES)]
 
     @cached_property
     def _fitted(self) -> tuple[FloatArray, FloatArray]:
@@ -85,7 +85,7 @@ class Profile:
     @cached_property
     def is_simulated(self) -> bool:
         """Whether the series mixes slowly enough to bend the statistics' law."""
-        return relaxation_times(self.fit) < _FAST_MIXING
+        return relaxation_times(self.fit) < FAST_MIXING
 
     def pivots(self) -> dict[int, Pivot]:
         """By index in the point. Empty for a constant regressor: Student is exact."""
@@ -107,7 +107,7 @@ class Profile:
             chosen = np.unique(
                 np.abs(scores - _SIMULATED_SCORES[:, None]).argmin(axis=1)
             )
-            draws = bootstrap_statistics(self.fit, points[chosen], self.indices, j)
+            draws = self._draws(points[chosen], j)
             if not all(is_bounded):
                 # The parameter is like a ratio, whose statistic's sign turns with
                 # that of the denominator, so only its size is compared.
@@ -117,6 +117,9 @@ class Profile:
             laws = np.array([np.interp(places, chosen, q) for q in simulated.T]).T
             scores = scores_within(scores, laws, LEVELS)
         return Curve(points[:, self.indices[j]], increasing(scores), is_bounded)
+
+    def _draws(self, points: FloatArray, j: int) -> FloatArray:
+        return bootstrap_statistics(self.fit, points, self.indices, j)
 
     def _walk(self, j: int, unit: float) -> list[tuple[float, FloatArray]]:
         """Scores and nearest points, outwards on the side of ``unit``'s sign."""
@@ -173,22 +176,24 @@ def relaxation_times(fit: Estimate) -> float:
     return float(moves @ moves / (2 * sample.values.var()))
 
 
+def coarse_steps(nobs: int, relaxations: float) -> int:
+    """How many steps the bootstrap's paths take."""
+    return int(min(max(min(nobs, _USUAL_STEPS), 2 * relaxations), _MOST_STEPS))
+
+
 def bootstrap_statistics(
     fit: Estimate, points: FloatArray, indices: list[int], j: int
 ) -> FloatArray:
     """Draws of ``(true - estimate) / error`` for ``indices[j]``, a row a point."""
-    sample = fit.sample
-    count = int(
-        min(max(min(fit.nobs, _USUAL_STEPS), 2 * relaxation_times(fit)), _MOST_STEPS)
-    )
-    normals, step = _normal_draws()[:count], sample.span / count
+    sample, count = fit.sample, coarse_steps(fit.nobs, relaxation_times(fit))
+    normals, step = normal_draws()[:count], sample.span / count
     for margin in (1.5, 0.0):
         states = _states(fit, margin)
         tables = np.array([_table(fit, point, states, indices) for point in points])
         if np.isfinite(tables).all():
             break
     else:
-        return np.tile(_RANKS, (len(points), 1))
+        return np.tile(RANKS, (len(points), 1))
     width = states[1] - states[0]
     drifts, noises = tables[:, 0] * step / width, tables[:, 1] * np.sqrt(step) / width
     visits = _chain((sample.start[0] - states[0]) / width, drifts, noises, normals)
@@ -201,13 +206,13 @@ def bootstrap_statistics(
 
 def smoothed_quantiles(draws: FloatArray) -> FloatArray:
     """At `LEVELS`, for each row. Averaging nearby order statistics steadies them."""
-    scores = _RANKS[:, None]
+    scores = RANKS[:, None]
     weights = np.exp(scores**2 / 2 - (scores - LEVELS) ** 2 / (2 * 0.3**2))
     return np.sort(draws) @ (weights / weights.sum(axis=0))
 
 
 @cache
-def _normal_draws() -> FloatArray:
+def normal_draws() -> FloatArray:
     return np.random.default_rng(_SEED).standard_normal((_MOST_STEPS, _PATHS))
 
 
@@ -263,6 +268,13 @@ def _regressions(
     )
     products = (basis[:, :, None] * basis[:, None]).reshape(_STATES, -1)
     information = (counts @ products).reshape(_PATHS, size, size)
+    return last_statistics(information, sums @ basis)
+
+
+def last_statistics(information: FloatArray, scores: FloatArray) -> FloatArray:
+    """``(true - estimate) / error`` of the last regressor, a path a row."""
+    size = scores.shape[1]
     ridge = 1e-13 * np.trace(information, axis1=1, axis2=2) + 1e-300
     root = np.linalg.cholesky(information + ridge[:, None, None] * np.eye(size))
-    return -np.linalg.solve(root, (sums @ basis)[..., None])[:, -1, 0]
+    solved: Floats = np.linalg.solve(root, scores[..., None])
+    return -solved[:, -1, 0]

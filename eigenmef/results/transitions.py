@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,15 @@ from scipy.special import ndtri, stdtrit
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
+from eigenmef.exceptions import ModelError
 from eigenmef.laws import Residuals
+from eigenmef.laws.closure import StepMoments
+from eigenmef.laws.gaussian import is_gaussian
 from eigenmef.laws.process import steps_at
-from eigenmef.models.multivariate import Multivariate
+from eigenmef.models import Model
+from eigenmef.models.multivariate import Multivariate, one_state_error
 from eigenmef.results.estimate import Estimate
+from eigenmef.results.scoring import ScoredForecasts, elapsed
 from eigenmef.sample import Sample
 
 
@@ -139,24 +144,84 @@ def forecast_bands(
     added = sum((moments(fit.point, state + each)[0] - centre) ** 2 for each in doubts)
     student: Floats = 1.0
     if cautious is not None:
-        theta = [k for k in fit.free if k < len(model.param_names)]
-        reach, count = model.forecast_reach, len(theta)
-        covariance = fit._sandwich.covariance[:count, :count]
-        errors = np.sqrt(covariance.diagonal())
-        shares, axes = np.linalg.eigh(covariance / errors / errors[:, None])
-        moves = np.zeros((count, len(fit.point)))
-        moves[:, theta] = (axes * np.sqrt(np.abs(shares))).T * fit.errors[theta]
-        for move in reach * moves:
-            above, below = moments(fit.point + move)[0], moments(fit.point - move)[0]
-            added = added + np.nan_to_num((above - below) / (2 * reach)) ** 2
-        if cautious is not fit.point:
-            other, wider = moments(cautious)
-            # A slower system carries the estimates' error further, as it does noise.
-            growth = np.fmax(wider / variance, 1)
-            added = growth * (variance + added) - variance + (other - centre) ** 2
-        if len(theta) < len(fit.free):
-            dof = max(fit.nobs - len(theta) / len(state), 1)
-            student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]
+        added, dof = with_estimation_error(
+            fit, moments, cautious, centre, variance, added
+        )
+        student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]
     factor = student * np.fmax(np.sqrt(1 + added / variance), 1)
     lower, upper = np.clip(median + factor * (bounds - median), *model.support)
     return mean, lower, upper
+
+
+def with_estimation_error(
+    fit: Estimate,
+    moments: Callable[[FloatArray], tuple[FloatArray, FloatArray]],
+    cautious: FloatArray,
+    centre: FloatArray,
+    variance: FloatArray,
+    added: Floats = 0.0,
+) -> tuple[Floats, float]:
+    """What is ``added`` to a forecast's variance, and the degrees of its noise."""
+    model = fit.diffusion
+    assert isinstance(model, Multivariate)
+    theta = [k for k in fit.free if k < len(model.param_names)]
+    reach, count = model.forecast_reach, len(theta)
+    covariance = fit._sandwich.covariance[:count, :count]
+    errors = np.sqrt(covariance.diagonal())
+    shares, axes = np.linalg.eigh(covariance / errors / errors[:, None])
+    moves = np.zeros((count, len(fit.point)))
+    moves[:, theta] = (axes * np.sqrt(np.abs(shares))).T * fit.errors[theta]
+    for move in reach * moves:
+        above, below = moments(fit.point + move)[0], moments(fit.point - move)[0]
+        added = added + np.nan_to_num((above - below) / (2 * reach)) ** 2
+    if cautious is not fit.point:
+        other, wider = moments(cautious)
+        # A slower system carries the estimates' error further, as it does noise.
+        growth = np.fmax(wider / variance, 1)
+        added = growth * (variance + added) - variance + (other - centre) ** 2
+    dof = max(fit.nobs - count / len(model.states), 1)
+    return added, dof if count < len(fit.free) else np.inf
+
+
+def has_known_law(model: Model, sample: Sample) -> bool:
+    """False for a system, and for a model with ``t`` whose steps are not normal."""
+    if not (isinstance(model, Multivariate) and model.uses_time):
+        return not isinstance(model, Multivariate)
+    generic = 0.7 + np.arange(len(model.point_names)) / 16
+    return is_gaussian(model, generic, sample.start, sample.times)
+
+
+def require_known_law(model: Model, sample: Sample, call: str) -> None:
+    if has_known_law(model, sample):
+        return
+    if not model.uses_time:
+        raise one_state_error(model, call)
+    raise ModelError(
+        f"{call} takes a model with t only if it has one state on the whole line, a "
+        "drift that is linear in it and a volatility that is free of it. Fit such a "
+        "model, to the logarithm if the volatility grows with the level."
+    )
+
+
+def gaussian_scores(
+    fit: Estimate,
+    cautious: FloatArray,
+    sample: Sample,
+    first: int,
+    horizon: int,
+    alpha: float,
+) -> ScoredForecasts:
+    """`forecast_bands` from each row, which for a Gaussian model is Student's law."""
+    from scipy.stats import t as student
+
+    t, steps = sample.time_of(sample.index[first:]), elapsed(sample, first, horizon)
+    start, end = sample.values[first:-horizon], sample.values[first + horizon :]
+    times = np.array([t[:-horizon], t[horizon:]])
+    moments = StepMoments(fit.diffusion, fit.point, start, steps, times)
+    mean, variance = moments.mean, moments.covariance
+    added, dof = with_estimation_error(fit, moments, cautious, mean, variance)
+    law = dof, mean, np.sqrt(variance + added)
+    lower, upper = student.ppf([[alpha / 2], [1 - alpha / 2]], *law)
+    return ScoredForecasts(
+        mean, lower, upper, student.cdf(end, *law), student.logpdf(end, *law)
+    )

@@ -18,6 +18,7 @@ from eigenmef.models.multivariate import require_one_state
 from eigenmef.results import FitResults
 from eigenmef.results.forecasting import checked_alpha
 from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.results.transitions import require_known_law
 from eigenmef.sample import Sample, as_sample
 from eigenmef.sample.labels import label_text
 from eigenmef.sample.ordering import unmoved
@@ -104,10 +105,13 @@ def backtest(
     """
     workers, alpha = Workers(n_jobs, progress), checked_alpha(alpha)
     estimator = as_estimator(task, "task")
-    require_one_state(estimator.model, "backtest")
+    if not estimator.model.uses_time:
+        # Before the data is read, which a model without its columns cannot do.
+        require_one_state(estimator.model, "backtest")
     job = FitTask(estimator, options, None, criteria=False)
     horizon = checked_count("horizon", horizon, 1)
     sample = _read(job, data, checked_count("window", window, job.fewest + 1))
+    require_known_law(estimator.model, sample, "backtest")
     layout = checked_layout(job, sample, window, step, expanding)
     layout = layout._replace(ahead=layout.step - 1 + horizon)
     targets = _targets(layout, horizon)

@@ -12,9 +12,9 @@ from eigenmef.estimation import Estimator, MaximumLikelihood
 from eigenmef.estimation.plan import read_for
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.hypothesis import SpecificationTest
-from eigenmef.models.multivariate import Multivariate
 from eigenmef.results import FitResults
 from eigenmef.results.likelihood_ratio import check_same_transitions
+from eigenmef.results.transitions import has_known_law
 from eigenmef.sample import Sample
 from eigenmef.study.attempts import Cells
 from eigenmef.study.ledger import Ledger
@@ -61,7 +61,7 @@ def compare(
         The levels; by default, those of the fits. Every model sees the same
         transitions, and a fit of any others is refused.
     specification : bool
-        Whether to run `SpecificationTest` on each fit that is not a system's.
+        Whether to run `SpecificationTest` on each fit that it can test.
     rng : int or numpy.random.Generator
         The seed of that test, the same for every model.
     intervals, alpha, n_jobs, progress
@@ -110,7 +110,9 @@ def compare(
         for label, each in entries.items()
     ]
     sample = _common_sample(dict(zip(entries, tasks, strict=True)), data)
-    specification = specification and not all(_is_system(task) for task in tasks)
+    specification = specification and any(
+        has_known_law(task.estimator.model, sample) for task in tasks
+    )
     seed = _seed(rng) if specification else None
     index = pd.Index(list(entries), name="model", tupleize_cols=False)
     optional = max((task.optional for task in tasks), key=len)
@@ -127,10 +129,6 @@ def compare(
     fitted = [(task.estimator.model, sample) for task in tasks]
     frame.attrs[MEANINGS] = dict(zip(map(str, entries), meanings(fitted), strict=True))
     return frame
-
-
-def _is_system(task: FitTask) -> bool:
-    return isinstance(task.estimator.model, Multivariate)
 
 
 def _common_sample(tasks: Mapping[Any, FitTask], data: Any) -> Sample:
@@ -167,7 +165,7 @@ def _each_model(
         fit = yield from task.cells(sample)
         if cautions := _cautions(fit, task.alpha):
             yield {"warning": cautions}
-        if seed is not None and not _is_system(task):
+        if seed is not None and has_known_law(fit.diffusion, sample):
             yield {"spec_pvalue": SpecificationTest(fit).run(rng=seed).pvalue}
 
     return [cells(task) for task in tasks]

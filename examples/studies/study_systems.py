@@ -18,7 +18,7 @@ from scipy.optimize import least_squares
 
 from eigenmef import EigenMEF
 from eigenmef.exceptions import EstimationError
-from eigenmef.models.system import System
+from eigenmef.models import System
 
 FINE_STEPS = 100
 
@@ -208,7 +208,7 @@ def measure(designs: dict[str, Design], paths: int, n_jobs: int) -> pd.DataFrame
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_study(__doc__, TABLES, measure, argv, paths=200)
+    run_study(__doc__, TABLES, measure, argv, paths=100)
 
 
 if __name__ == "__main__":

@@ -2,23 +2,41 @@
 
 import math
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import study_systems
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm, solve_continuous_lyapunov
 from scipy.stats import norm
 
-from eigenmef import EigenMEF, MaximumLikelihood
+from eigenmef import (
+    EigenMEF,
+    MaximumLikelihood,
+    SpecificationTest,
+    backtest,
+    compare,
+    rolling,
+)
 from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.laws import predictive
 from eigenmef.laws.closure import StepMoments
-from eigenmef.laws.splitting import simulated_law
-from eigenmef.models import CIR, CKLS, Diffusion, DoubleWell, Model, Vasicek
-from eigenmef.models.system import System
+from eigenmef.laws.splitting import forecast_law
+from eigenmef.models import (
+    CIR,
+    CKLS,
+    Diffusion,
+    DoubleWell,
+    JumpDiffusion,
+    Model,
+    System,
+    Vasicek,
+)
 
 XY = ["x", "y"]
 VAN_DER_POL = System(lambda x, y, a: (y, a * (1 - x**2) * y - x), states=XY)
@@ -122,12 +140,24 @@ def test_proportional_noises_are_lognormal():
 
 def test_simulated_forecasts_equal_cirs_where_zero_is_reached():
     point, steps, shares = np.array([0.2, 0.041, 0.2]), np.full(24, 1 / 12), [0.1, 0.9]
-    mean, _, found = simulated_law(
+    mean, _, found = forecast_law(
         CIR(), point, np.array([0.04]), None, steps, shares, 4096
     )
     exact = predictive(CIR(), point, 0.04, steps.cumsum(), shares)
     np.testing.assert_allclose(mean[:, 0], exact[0], rtol=0.005)
     np.testing.assert_allclose(found[..., 0], exact[1], atol=0.001)
+
+
+@pytest.mark.parametrize("support", [(-np.inf, np.inf), (-1e3, 1e3)])
+def test_seasonal_paths_have_the_periodic_mean(support):
+    model, params = Diffusion(seasonal, support=support), SEASON | {"kappa": 6.0}
+    x0 = periodic_mean(0.3, **params)
+    paths = model.simulate(
+        params, eps=2, x0=x0, nobs=6, dt=1 / 6, paths=4000, rng=0, t0=0.3
+    )
+    mean = periodic_mean(paths.index.to_numpy(), **params)
+    np.testing.assert_allclose(paths.mean(axis=1), mean, atol=0.03)
+    assert paths.iloc[3:].var(axis=1).mean() == pytest.approx(1 / 3, rel=0.04)
 
 
 def test_an_epidemic_that_dies_out_keeps_its_mean():
@@ -146,6 +176,16 @@ def test_van_der_pol_at_steps_too_long_for_euler(cycle, estimator):
     design = (1 - x**2) * y
     assert design @ (np.diff(path["y"]) / 0.5 + x) / (design @ design) < 0.7
     assert fit.standardized_resid.std().between(0.9, 1.1).all()
+
+
+def test_a_stiff_start_and_wide_cycles_need_no_starting_values():
+    path = VAN_DER_POL.simulate([2, 0.5], x0=[8, 0], nobs=40, dt=0.4, rng=0)
+    assert_near(EigenMEF(VAN_DER_POL).fit(path), {"a": 2})
+    design = study_systems.TABLES["Noise estimated"]["Lotka-Volterra"]
+    design = design._replace(x0=(8, 2), nobs=30)
+    path = study_systems.fine_paths(design, 1, np.random.default_rng(0))[0]
+    model = System(design.drift, design.volatility, states=XY)
+    assert_near(EigenMEF(model).fit(path, dt=1, cov_type="model"), design.truth)
 
 
 def test_the_likelihoods_root_is_its_maximum(cycle):
@@ -245,8 +285,8 @@ def test_a_season_is_recovered_and_forecast(daily):
     gap = data.iloc[-1] - periodic_mean(years(data.index[-1:]), *theta)
     mean = periodic_mean(years(forecast.index), *theta) + gap * decay
     sd = eps * np.sqrt((1 - decay**2) / (2 * theta[0]))
-    assert np.abs((forecast["mean"] - mean) / sd).max() < 0.01
-    assert np.abs((forecast["upper"] - mean) / sd - norm.ppf(0.975)).max() < 0.03
+    assert np.abs((forecast["mean"] - mean) / sd).max() < 1e-3
+    assert np.abs((forecast["upper"] - mean) / sd - norm.ppf(0.975)).max() < 1e-3
     widths = [f["upper"] - f["lower"] for f in (fit.forecast(20), forecast[:20])]
     assert (widths[0] / widths[1]).between(1, 1.02).all()
 
@@ -295,13 +335,56 @@ def test_a_frequency_or_a_peak_needs_no_start(daily, drift, truth):
     assert_near(EigenMEF(Diffusion(drift)).fit(daily[0][:730]), truth)
 
 
+def test_a_season_is_compared_tested_and_rolled(daily):
+    data, model = daily[0][:1500].round(2), Diffusion(seasonal)
+    table = compare([Vasicek(), model], data)
+    assert table["bic"].idxmin() == "Diffusion" and (table["error"] == "").all()
+    assert table["spec_pvalue"].iloc[1] > 0.05
+    rough = data + np.random.default_rng(0).standard_t(2, len(data))
+    test = SpecificationTest(EigenMEF(model).fit(rough)).run()
+    assert "The shape is wrong" in " ".join(str(test.summary()).split())
+    phases = rolling(model, data, 730, step=250, progress=False)["phase"]
+    np.testing.assert_allclose(phases, -1.9, atol=0.2)
+
+
+def test_a_season_with_jumps_is_tested(daily):
+    data = (daily[0][:500] + 12 * (np.arange(500) % 97 == 50)).round(2)
+    fit = MaximumLikelihood(JumpDiffusion(Diffusion(seasonal))).fit(data)
+    test = SpecificationTest(fit).run()
+    assert "drift" not in test.failures and "Specification" in str(test.summary())
+
+
+def test_a_backtest_scores_the_seasonal_forecast(daily):
+    data, model = daily[0], Diffusion(seasonal)
+    scored = backtest(model, data, 1000, horizon=3, step=900, progress=False)
+    last = EigenMEF(model).fit(data[:1000]).apply(data[:1200]).forecast(3).iloc[-1]
+    np.testing.assert_allclose(scored.loc[last.name, last.index], last, atol=2e-3)
+    assert scored.coverage == pytest.approx(0.95, abs=0.02)
+    inside = scored["observed"].between(scored["lower"], scored["upper"])
+    assert inside.equals(scored["pit"].between(0.025, 0.975))
+
+
+def test_slow_reversion_leaves_the_mean_and_the_amplitude_without_a_bound():
+    model = Diffusion(seasonal)
+    path = model.simulate([0.1, 10, 100, 1, 1], x0=10, nobs=500, dt=1 / 52, rng=0)
+    fit = EigenMEF(model).fit(path)
+    bounds, textbook = fit.conf_int(), fit.conf_int(method="wald")
+    assert np.isinf(bounds.loc[["mu", "amplitude"]]).any(axis=1).all()
+    assert bounds.loc["kappa", 0] < textbook.loc["kappa", 0]
+    assert 0.5 < bounds.loc["phase", 0] < 1 < bounds.loc["phase", 1] < 1.5
+
+
 def test_calls_that_cannot_serve_time_say_so(daily):
     data, fit = daily
+    skewed = Diffusion(seasonal, lambda x: np.sqrt(1 + x**2))
     for call in (
         lambda: Diffusion(seasonal).eigenvalues(SEASON, 1),
         lambda: fit.first_passage(20, 1),
         lambda: fit.drift(1.0),
         lambda: fit.one_step(),
+        lambda: backtest(skewed, data, 1000),
+        lambda: EigenMEF(Diffusion(seasonal), weights="optimal", order=2),
+        lambda: SpecificationTest(EigenMEF(skewed).fit(data[:200], fixed=fit.params)),
         lambda: EigenMEF(Diffusion(seasonal)).fit(data, observed="noisy"),
     ):
         with pytest.raises(ModelError, match=r"\bt\b"):
@@ -327,11 +410,39 @@ def test_a_system_that_is_miswritten_is_refused(drift, volatility, states, messa
         System(drift, volatility, states=states).simulate([1], x0=[2, 0], nobs=3, dt=1)
 
 
+def test_a_phase_stays_near_zero_in_any_unit(daily):
+    model = Diffusion(
+        lambda x, t, k, m, a, p, b, q: (
+            seasonal(x, t, k, m, a, p) + seasonal(0, 2 * t, k, 0, b, q)
+        )
+    )
+    plain, large = (
+        EigenMEF(model).fit(unit * (daily[0][:800] + 100)) for unit in (1, 1e6)
+    )
+    np.testing.assert_allclose(
+        large.params[["p", "q"]], plain.params[["p", "q"]], atol=0.01
+    )
+
+
 def test_what_the_data_cannot_tell_is_named(cycle):
     twice = System(lambda x, y, a, b: van_der_pol(x, y, a * b), states=XY)
     with pytest.raises(EstimationError, match="a, b are not identified"):
         EigenMEF(twice).fit(cycle[1])
+    with pytest.raises(EstimationError, match="follows the drift exactly"):
+        EigenMEF(Diffusion(lambda x, t, a: a * t)).fit(np.arange(30.0) ** 2, dt=1)
     path = Vasicek().simulate([1, 0, 1], x0=0, nobs=200, dt=0.1, rng=0)
     same = System(lambda x, y, k: (-k * x, -k * y), states=XY)
     with pytest.raises(EstimationError, match="perfectly correlated"):
         EigenMEF(same).fit(pd.DataFrame({"x": path, "y": 2 * path}))
+
+
+def test_the_study_finds_eulers_bias_and_none_of_ours():
+    design = study_systems.TABLES["Small noise, given, 20 steps"]["epidemic"]
+    row = study_systems.measure({"epidemic": design}, 6, 1).loc["epidemic", "beta"]
+    assert row["Euler's bias, %"] < -15 and abs(row["bias, %"]) < 0.5
+
+
+def test_the_seasonal_example_peaks_in_march(capsys):
+    script = Path(study_systems.__file__).parents[1] / "seasonal.py"
+    assert runpy.run_path(str(script))["fit"].forecast(12)["mean"].idxmax().month == 3
+    assert "seasonal swing" in capsys.readouterr().out

@@ -20,6 +20,7 @@ from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Params, as_number
 from eigenmef.models.multivariate import require_one_state
+from eigenmef.models.system import Integrated
 from eigenmef.results import FitResults
 from eigenmef.sample import Sample
 
@@ -74,6 +75,8 @@ class EigenMEF(Estimator):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_weights(self.weights, self.order)
+        if self.order > 1 and isinstance(self.model, Integrated):
+            require_one_state(self.model, f"order={self.order}")
 
     @property
     def label(self) -> str:
@@ -91,6 +94,8 @@ class EigenMEF(Estimator):
 
     @property
     def _weights_name(self) -> str:
+        if isinstance(self.model, Integrated):
+            return "optimal, order 1"
         return "Uchida" if self.weights == "uchida" else f"optimal, order {self.order}"
 
     def solve(self, problem: Problem, start: Mapping[str, float]) -> Solution:

@@ -92,7 +92,7 @@ def _root(problem: Problem, point: FloatArray) -> tuple[Pass, Problem]:
         found, is_root = _search(problem, point)
         if is_root and found.llf > highest - _MOST_LOSS:
             return found, problem
-        levels = _free_levels(problem)
+        levels = [k for k in problem.free if count <= k < count + width]
         if is_root or len(levels) < 2:
             raise _singular(model)
         # The level that is least sure, against its size, is the one that is absent.
@@ -107,21 +107,17 @@ def _root(problem: Problem, point: FloatArray) -> tuple[Pass, Problem]:
 def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
     """Where the search ends; and whether at a root, or at a singular noise."""
     free, best, length, share, blocked = list(problem.free), None, np.inf, 1.0, 0
-    offsets = _first_offsets(problem, point)
-    levels = _free_levels(problem)
-    for attempt in range(_MOST_PASSES):
+    offsets = 1e-6 * np.where(point == 0, 1, np.abs(point))[free]
+    for _ in range(_MOST_PASSES):
         found = None
         with suppress(np.linalg.LinAlgError):
             found = _linearize(problem, point, offsets)
         if found is None and best is None:
-            if attempt == 2 or not levels:
-                raise _no_moments(problem)
-            # At long steps, Euler's error passes for more noise than a model can bear.
-            point = point.copy()
-            point[levels] /= 10
-            continue
+            raise _no_moments(problem)
         if found is not None and (names := collinear(problem, found.variance, 1e-11)):
             if best is None:
+                own = [n for n in names if n not in problem.model.level_names]
+                names = [*own, "eps"] if own and own != names else names
                 raise unidentified(names, "other values fit it equally well")
             found = None
         share /= 2
@@ -145,21 +141,14 @@ def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
             break
     assert best is not None
     moves = np.abs(change) * np.sqrt(best.variance.diagonal())
+    # The noise only follows the drift, so it is blamed only if nothing else is free.
+    moves *= problem.in_drift if any(problem.in_drift) else 1
     raise unidentified(
         np.array(problem.free_names)[moves >= moves.max() / 3].tolist(),
         f"the search for a root of {problem.model.name}'s estimating equations did "
-        "not settle (look for outliers, or try start_params)",
+        "not settle (the rows may be too far apart to show how fast the series "
+        "reverts; else look for outliers, or try start_params)",
     )
-
-
-def _free_levels(problem: Problem) -> list[int]:
-    model = problem.model
-    return [k for k in problem.free if model.point_names[k] in model.level_names]
-
-
-def _first_offsets(problem: Problem, point: FloatArray) -> FloatArray:
-    values = np.abs(point[list(problem.free)])
-    return 1e-6 * np.where(values > 0, values, 1)
 
 
 def _advance(
@@ -187,13 +176,16 @@ def _advance(
         levels = levels * np.exp(growth)
     else:
         slope += before * (growth + growth[:, None])
-    lowest = np.linalg.eigvals(np.linalg.solve(before, slope)).real.min()
-    after = before + slope * (1 if lowest > -1 else -0.9 / lowest)
+    after = before + slope
+    is_blocked = np.linalg.eigvalsh(after * (1 - 1e-8 * np.eye(width)))[0] <= 0
+    if is_blocked:
+        changes = np.linalg.eigvals(np.linalg.pinv(before) @ slope).real
+        after = before - 0.9 / changes.min(initial=-1) * slope
     sizes = np.sqrt(after.diagonal())
     noise = np.append(on * levels * sizes, (after / sizes / sizes[:, None])[upper])
     in_tail = [k for k in problem.free if k >= count]
     moved[in_tail] = noise[np.array(in_tail, dtype=int) - count]
-    return moved, bool(lowest <= -1)
+    return moved, bool(is_blocked)
 
 
 def _whitened(

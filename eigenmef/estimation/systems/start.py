@@ -1,28 +1,33 @@
-"""Starting values from the data alone: least squares on Euler's steps."""
+"""Starting values from the data alone: least squares on the steps without noise.
+
+Euler's steps are cheap enough for many guesses. Runge-Kutta's then take away their
+bias, which at long steps would pass for a large noise.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import chain, product
 
 import numpy as np
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.estimation.eigen.failures import noiseless
-from eigenmef.estimation.eigen.start import Points, fit_curve, plain_guesses
+from eigenmef.estimation.eigen.start import Curve, Points, fit_curve, plain_guesses
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import ModelError
-from eigenmef.laws.closure import dynamics_of
+from eigenmef.laws.closure import dynamics_of, runge_kutta
 
-_MOST_VALUES = 2**15
+_MOST_VALUES, _MOST_SUBSTEPS = 2**15, 64
 #: ``-E log |Z|`` for a standard normal ``Z``.
 _LOG_BIAS = 0.635
 
 
 def starting_point(problem: Problem, given: Mapping[str, float]) -> FloatArray:
     """A point near the root. A noise that the volatility switches off has level 0."""
-    model, steps = problem.model, _EulerSteps(problem)
+    model, steps = problem.model, _Steps(problem)
     values, count = {**given, **problem.known}, len(model.param_names)
     width = len(steps.x)
     point = np.array([values.get(name, 1.0) for name in model.point_names])
@@ -32,8 +37,12 @@ def starting_point(problem: Problem, given: Mapping[str, float]) -> FloatArray:
     unknown = [k for k, name in enumerate(model.param_names) if name not in values]
     in_drift = [k for k in unknown if k < len(model.drift_names)]
     point = steps.fit_drift(point, in_drift)
-    shocks = (steps.rates - steps.checked("drift", steps.drift(point))) * steps.root
+    steps.checked("drift", steps.drift(point))
+    point, rates = steps.fit_flow(point, in_drift)
+    shocks = (steps.rates - rates) * steps.root
     levels = [k for k in problem.free if count <= k < count + width]
+    if levels and np.abs(steps.rates - rates).max() <= 1e-12 * np.abs(rates).max():
+        raise noiseless()
     if in_noise := [k for k in unknown if k not in in_drift]:
         point[in_noise] = steps.fit_noise(point, in_noise, shocks, bool(levels))
     sigma = steps.checked("volatility", steps.volatility(point))
@@ -44,10 +53,8 @@ def starting_point(problem: Problem, given: Mapping[str, float]) -> FloatArray:
             "nij,jn->in", np.linalg.pinv(sigma.transpose(2, 0, 1)), shocks
         )
     sizes = np.sqrt(np.mean(shocks**2, axis=1))
-    if levels and not sizes.any():
-        raise noiseless()
     point[levels] = sizes[np.array(levels, dtype=int) - count]
-    return point
+    return plainest(problem, point, given)
 
 
 def plainest(
@@ -60,7 +67,7 @@ def plainest(
     if not problem.model.uses_time:
         return point
     steps, axes, names = (
-        _EulerSteps(problem),
+        _Steps(problem),
         np.eye(len(point)),
         problem.model.param_names,
     )
@@ -72,7 +79,7 @@ def plainest(
             np.abs(f(other) - v).max() / np.abs(v).max(initial=1e-300)
             for f, v in fields
         )
-        return all(gap < 1e-10 for gap in gaps)
+        return all(gap < 1e-7 for gap in gaps)
 
     for k, period in product(movable, (1.0, 2 * math.pi)):
         if is_same(point + period * axes[k]) and not is_same(point + 0.1 * axes[k]):
@@ -84,7 +91,7 @@ def plainest(
     return point
 
 
-class _EulerSteps:
+class _Steps:
     """Some transitions, spread over the sample, with a row for each state."""
 
     def __init__(self, problem: Problem) -> None:
@@ -95,13 +102,24 @@ class _EulerSteps:
             size = _MOST_VALUES // start.shape[1]
             rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
         self._rows, self.x = rows, np.ascontiguousarray(start[rows].T)
-        self.t = np.zeros(len(rows)) if times is None else times[:, rows].mean(axis=0)
+        self._times = np.zeros((2, len(rows))) if times is None else times[:, rows]
+        self.t = self._times.mean(axis=0)
         self.root = np.sqrt(np.broadcast_to(steps, len(start))[rows])
         self.rates = (end[rows].T - self.x) / self.root**2
+        sizes = np.linalg.norm(self.rates * self.root, axis=1, keepdims=True)
+        self._weights = self.root / np.where(sizes > 0, sizes, np.inf)
 
     def drift(self, point: FloatArray, t: Floats = None) -> FloatArray:
         field = dynamics_of(self._problem.model, point).drift
         return field(self.x, self.t if t is None else t)
+
+    def flow(self, count: int, point: FloatArray) -> FloatArray:
+        """The mean rate along each step's noiseless path."""
+        field, x = dynamics_of(self._problem.model, point).drift, self.x
+        step, lapse = self.root**2 / count, np.diff(self._times.T)[:, 0] / count
+        for k in range(count):
+            x = runge_kutta(field, x, step, self._times[0] + k * lapse, lapse)
+        return (x - self.x) / self.root**2
 
     def volatility(self, point: FloatArray) -> FloatArray:
         field = dynamics_of(self._problem.model, point).volatility
@@ -119,34 +137,50 @@ class _EulerSteps:
             "function, or pass start_params at which it is."
         )
 
+    def fitted(
+        self, rates: Curve, first: FloatArray, free: list[int], guesses: Floats = None
+    ) -> FloatArray:
+        """``first``, with the entries ``free`` at which ``rates`` fit the data's."""
+        data = Points(self.x.ravel(), self.rates.ravel(), self._weights.ravel())
+        found, guesses = first.copy(), guesses or self._guesses(len(free))
+        found[free] = fit_curve(
+            lambda _, trial: rates(trial).ravel(), first, free, data, guesses
+        )
+        return found
+
     def fit_drift(self, point: FloatArray, unknown: list[int]) -> FloatArray:
-        moves = self.rates * self.root
-        sizes = np.linalg.norm(moves, axis=1, keepdims=True)
-        weights = self.root / np.where(sizes > 0, sizes, np.inf)
-        data = Points(self.x.ravel(), self.rates.ravel(), weights.ravel())
-
-        def fitted(first: FloatArray, free: list[int], guesses: Floats) -> FloatArray:
-            found = first.copy()
-            found[free] = fit_curve(
-                lambda _, trial: self.drift(trial).ravel(), first, free, data, guesses
-            )
-            return found
-
-        def misfit(trial: FloatArray) -> float:
-            squares = np.sum((weights * (self.drift(trial) - self.rates)) ** 2)
-            return np.nan_to_num(squares, nan=np.inf)
-
+        """By Euler's steps."""
         found = []
         for k, value in self._frequencies(
             point, unknown * self._problem.model.uses_time
         ):
-            held, others = point.copy(), [j for j in unknown if j != k]
-            held[k] = value
-            found.append(fitted(held, others, self._guesses(len(others))))
-        if not found:
-            return fitted(point, unknown, self._guesses(len(unknown)))
-        best = min(found, key=misfit)
-        return fitted(best, unknown, [best[unknown]])
+            held = np.where(np.arange(len(point)) == k, value, point)
+            found.append(self.fitted(self.drift, held, [j for j in unknown if j != k]))
+        return (
+            min(found, key=lambda trial: self._misfit(self.drift(trial)))
+            if found
+            else self.fitted(self.drift, point, unknown)
+        )
+
+    def fit_flow(
+        self, point: FloatArray, unknown: list[int]
+    ) -> tuple[FloatArray, FloatArray]:
+        """The point, and the rates, of the noiseless paths if they beat Euler's."""
+        count, rough = 2, self.flow(1, point)
+        while count < _MOST_SUBSTEPS:
+            fine = self.flow(count, point)
+            # The weights give each state's moves a norm of 1.
+            if np.abs(self._weights * (fine - rough)).max() < len(self.t) ** -0.5:
+                break
+            count, rough = 2 * count, fine
+        flow = partial(self.flow, count)
+        found = self.fitted(flow, point, unknown, [point[unknown]])
+        pairs = (point, self.drift(point)), (found, flow(found))
+        return min(pairs, key=lambda pair: self._misfit(pair[1]))
+
+    def _misfit(self, rates: FloatArray) -> float:
+        squares = np.sum((self._weights * (rates - self.rates)) ** 2)
+        return np.nan_to_num(squares, nan=np.inf)
 
     def _guesses(self, count: int) -> Iterator[FloatArray]:
         """`plain_guesses` with the level of each state, each guess once."""
@@ -205,10 +239,12 @@ class _EulerSteps:
         levels = point[count : count + len(shocks), None]
         target = shape(np.log(np.abs(shocks) / levels) + _LOG_BIAS)
         data = Points(self.x.ravel(), target, used.ravel().astype(float))
-        return fit_curve(
-            lambda _, trial: shape(logs(trial)),
-            point,
-            unknown,
-            data,
-            self._guesses(len(unknown)),
+        found, guesses = point.copy(), self._guesses(len(unknown))
+        found[unknown] = fit_curve(
+            lambda _, trial: shape(logs(trial)), point, unknown, data, guesses
         )
+        # The squares do not tell a scale's sign.
+        for k in unknown:
+            other = np.where(np.arange(len(found)) == k, np.abs(found), found)
+            found = other if np.array_equal(logs(other), logs(found)) else found
+        return found[unknown]

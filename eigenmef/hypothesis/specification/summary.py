@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from eigenmef.hypothesis.verdicts import LEVEL, component_level, listed
+from eigenmef.laws.closure import dynamics_of
 from eigenmef.report import Summary, Table
 
 if TYPE_CHECKING:
@@ -112,7 +113,9 @@ def _notes(results: SpecificationResults) -> list[str]:
             f"own, {fit.eps:.4g}."
         )
     if sample.tick:
-        moves = fit.volatility(sample.start) * np.sqrt(sample.steps)
+        model, t = fit.diffusion, sample.times[0]
+        sigma = dynamics_of(model, fit.point).volatility or (lambda x, t: np.ones(1))
+        moves = fit.eps * sigma(sample.start[None], t) * np.sqrt(sample.steps)
         if (share := np.mean(sample.local_tick > moves)) > _COARSE_SHARE:
             notes.append(
                 f"The tick is wider than the model's typical move in {share:.0%} of "

@@ -13,10 +13,11 @@ import pandas as pd
 from eigenmef._seeds import as_generator
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray, Seed
-from eigenmef.hypothesis.scores import NormalScores, checked_fit
+from eigenmef.hypothesis.scores import GaussianScores, NormalScores, checked_fit
 from eigenmef.hypothesis.specification.statistics import Findings, examine
 from eigenmef.hypothesis.specification.summary import summarize
 from eigenmef.hypothesis.verdicts import Combined, Component
+from eigenmef.models.multivariate import Multivariate
 from eigenmef.report import Summarized, Summary, check_plots
 from eigenmef.results import FitResults
 
@@ -77,7 +78,9 @@ class SpecificationTest:
     """
 
     def __init__(self, fit: FitResults) -> None:
-        self.fit = checked_fit(fit, FEWEST_TRANSITIONS, "the specification test")
+        self.fit = checked_fit(
+            fit, FEWEST_TRANSITIONS, "the specification test", serves_time=True
+        )
 
     def run(self, rng: Seed = 0) -> SpecificationResults:
         """Run the test.
@@ -92,10 +95,11 @@ class SpecificationTest:
         SpecificationResults
         """
         fit, generator = self.fit, as_generator(rng)
+        kind = (
+            GaussianScores if isinstance(fit.diffusion, Multivariate) else NormalScores
+        )
         with np.errstate(all="ignore"), one_thread():
-            findings = examine(
-                NormalScores(fit, () if fit.source else fit.free), generator
-            )
+            findings = examine(kind(fit, () if fit.source else fit.free), generator)
         return SpecificationResults(fit, findings.parts, findings)
 
 
