@@ -428,6 +428,9 @@ def test_what_the_data_cannot_tell_is_named(cycle):
     twice = System(lambda x, y, a, b: van_der_pol(x, y, a * b), states=XY)
     with pytest.raises(EstimationError, match="a, b are not identified"):
         EigenMEF(twice).fit(cycle[1])
+    idle = System(lambda x, y, a, b: van_der_pol(x, y, a), states=XY)
+    with pytest.raises(EstimationError, match="b is not identified"):
+        EigenMEF(idle).fit(cycle[1][:50])
     with pytest.raises(EstimationError, match="follows the drift exactly"):
         EigenMEF(Diffusion(lambda x, t, a: a * t)).fit(np.arange(30.0) ** 2, dt=1)
     path = Vasicek().simulate([1, 0, 1], x0=0, nobs=200, dt=0.1, rng=0)

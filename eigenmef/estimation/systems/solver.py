@@ -42,14 +42,14 @@ _MANY_STATES, _SOME_ROWS = 4, 128
 
 
 class Pass(NamedTuple):
-    """The equations at a point; see `Solution`. ``design`` is the whitened ``dm``."""
+    """The equations at a point; see `Solution`. ``leverage`` has a row a state."""
 
     point: FloatArray
     llf: float
     jacobian: FloatArray
     variance: FloatArray
     scores: FloatArray
-    design: FloatArray
+    leverage: FloatArray
     std_resid: FloatArray
 
 
@@ -60,8 +60,7 @@ def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> S
         found, held = _root(problem, point)
         if (plain := plainest(problem, found.point, start)) is not found.point:
             found, held = _root(problem, plain)
-    width, size = found.std_resid.shape
-    leverage = hat_diagonal(found.design.reshape(-1, width * size))
+    width = len(found.std_resid)
     kind = (
         apparent_kind(problem.sample, found.std_resid[0])[0] if width == 1 else POINTS
     )
@@ -71,7 +70,7 @@ def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> S
         found.scores,
         model_variance=found.variance,
         std_resid=found.std_resid,
-        leverage=leverage.reshape(width, size).mean(axis=0),
+        leverage=found.leverage.mean(axis=0),
         at_bound=tuple(n for n in problem.free_names if n in held.known),
         notes=() if kind == POINTS else (failure_note(kind),),
     )
@@ -111,7 +110,7 @@ def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
     for _ in range(_MOST_PASSES):
         found = None
         with suppress(np.linalg.LinAlgError):
-            found = _linearize(problem, point, offsets)
+            found = _linearize(problem, point, offsets, best)
         if found is None and best is None:
             raise _no_moments(problem)
         if found is not None and (names := collinear(problem, found.variance, 1e-11)):
@@ -213,7 +212,9 @@ def _whitened(
     return resid / deviations, z, -np.log(white.diagonal()).sum(), slopes
 
 
-def _linearize(problem: Problem, point: FloatArray, offsets: FloatArray) -> Pass:
+def _linearize(
+    problem: Problem, point: FloatArray, offsets: FloatArray, last: Pass | None
+) -> Pass:
     """One pass over the data. `LinAlgError` says that the model gives no moments."""
     start, count = problem.states.start, len(offsets)
     (size, width), free = start.shape, list(problem.free)
@@ -225,8 +226,9 @@ def _linearize(problem: Problem, point: FloatArray, offsets: FloatArray) -> Pass
     )
     by_mean = in_drift | is_likelihood
     by_noise = np.array(problem.in_noise) | is_likelihood
-    # Fitting the drift uses up some of the residuals' variance.
-    left = 1 if is_likelihood else 1 - in_drift.sum() / start.size
+    # Fitting the drift uses up some of each residual's variance.
+    used = in_drift.sum() / start.size if last is None else last.leverage.mean(axis=1)
+    left = 1 if is_likelihood else 1 - used
     scores, std_resid = np.empty((count, size)), np.empty((width, size))
     design = np.empty((in_drift.sum(), width, size))
     llf, (of_mean, of_noise) = 0.0, np.zeros((2, count, count))
@@ -245,7 +247,7 @@ def _linearize(problem: Problem, point: FloatArray, offsets: FloatArray) -> Pass
         llf -= volume + np.sum(z**2) / 2
         slopes = np.concatenate([slopes, np.repeat(shared, z.shape[1], axis=-1)])
         d_mean, d_noise = slopes[:, 0], slopes[:, 1:]
-        products = z * z[:, None] - left * np.eye(width)[..., None]
+        products = z * z[:, None] - (left * np.eye(width))[..., None]
         scores[:, rows] = by_mean[:, None] * np.einsum("pin,in->pn", d_mean, z)
         scores[:, rows] += (
             by_noise[:, None] * np.einsum("pijn,ijn->pn", d_noise, products) / 2
@@ -258,7 +260,9 @@ def _linearize(problem: Problem, point: FloatArray, offsets: FloatArray) -> Pass
     variance = of_mean * by_mean + of_noise * by_noise
     if not np.isfinite(llf + variance.sum() + scores.sum()):
         raise np.linalg.LinAlgError
-    return Pass(point, llf, -of_mean - of_noise, variance, scores, design, std_resid)
+    design = design[design.any(axis=(1, 2))]
+    leverage = hat_diagonal(design.reshape(-1, start.size)).reshape(width, size)
+    return Pass(point, llf, -of_mean - of_noise, variance, scores, leverage, std_resid)
 
 
 def _no_moments(problem: Problem) -> EstimationError:
