@@ -44,6 +44,10 @@ def test_links_and_scripts_exist(page):
     scripts = re.findall(r"\bexamples/[\w/]+\.py", text)
     paths = [page.parent / link for link in links] + [ROOT / s for s in scripts]
     assert [path for path in paths if not path.exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([\w-]+)\)", text):
+        target = (page.parent / file if file else page).read_text(encoding="utf-8")
+        headings = re.findall(r"^#+ (.*)", target.lower(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("module", [eigenmef, eigenmef.models], ids=["main", "models"])

@@ -45,15 +45,15 @@ STUDIES = {
     "study_specification": ["--paths 200"],
     "study_backtest": ["--paths 200"],
     "study_catalogue": ["--paths 200"],
-    "study_bias": ["--paths 100 --peer-paths 2"],
+    "study_bias": ["--paths 100 --peer-paths 5"],
     "study_efficiency": ["--paths 200"],
+    "study_rolling": ["--only accuracy"],
     "study_markov": ["--paths 400"],
     "study_kanaya": [
         "--paths 1000 --tbill FRED/DTB3.csv --fx FRED/DEXNOUS.csv FRED/DEXUSUK.csv"
     ],
     "uchida_tables": ["--paths 2000"],
     "study_simulation": ["--paths 1000"],
-    "study_rolling": ["--only accuracy"],
 }
 
 
