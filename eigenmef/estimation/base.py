@@ -38,6 +38,7 @@ from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import EpsMismatchWarning, EstimationError, ModelError
 from eigenmef.inference.dependence import has_second_lag
 from eigenmef.inference.sandwich import (
+    CovarianceChoice,
     Equations,
     Sandwich,
     balanced_inverse,
@@ -104,7 +105,7 @@ class Solution:
     scales : ndarray, optional
         The change in each parameter that ``jacobian`` counts as one unit, where
         derivatives per unit could overflow.
-    cov_type : str, optional
+    choice : CovarianceChoice, optional
         The default covariance, where the usual one does not suit this solution.
     extras : dict
         Any further fields that the estimator's ``results_class`` has.
@@ -122,7 +123,7 @@ class Solution:
     euler_weights: bool = False
     mixing: FloatArray | None = None
     scales: FloatArray | None = None
-    cov_type: str | None = None
+    choice: CovarianceChoice | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -346,7 +347,7 @@ class Estimator(ABC):
             return replace(fit, _eps_reach=EPS_OF_MEANS)
         if kind == POINTS:
             return told._results(plan, problem, solution)
-        note = suspicion_note(kind, names_estimator=not self.tells_observed)
+        note = suspicion_note(kind, self.model, self.tells_observed)
         # With every parameter given there is no noise to estimate.
         if is_open and (problem.free or kind != NOISY):
             note, other = failure_note(kind), self._observing(kind)
@@ -479,10 +480,8 @@ class Estimator(ABC):
         with np.errstate(all="ignore"):
             if free:
                 equations = _equations(problem, solution)
-                choice = plan.choice._replace(
-                    cov_type=plan.choice.cov_type or solution.cov_type
-                )
-                errors = sandwich(equations, choice, is_given)
+                choice = plan.choice if plan.choice.cov_type else solution.choice
+                errors = sandwich(equations, choice or plan.choice, is_given)
                 leverage = equations.leverage
                 is_serial = errors.is_serial
                 if self.observed != POINTS:
@@ -518,7 +517,7 @@ class Estimator(ABC):
             _largest_leverage=float(leverage.max()),
             _influential=influential_rows(leverage),
             _euler_weights=solution.euler_weights,
-            _is_serial=bool(is_serial),
+            _is_serial=bool(is_serial) and not model.needs_likelihood,
             _notes=(*notes, *solution.notes),
             **solution.extras,
         )
@@ -569,6 +568,9 @@ def _equations(problem: Problem, solution: Solution) -> Equations:
         design = design[design.any(axis=1)]
         leverage = hat_diagonal(design * np.sqrt(steps) / model.sigma(x, point))
     in_noise = [problem.in_noise[problem.free.index(k)] for k in free]
+    if model.needs_likelihood:
+        # Its scores are no functions of squared residuals, as these rows' must be.
+        in_noise = [False] * len(free)
     by_series = None
     if (size := len(model.level_names)) > 1:
         by_series = np.eye(len(point))[:, len(model.param_names) :]

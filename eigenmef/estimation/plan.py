@@ -45,6 +45,9 @@ class Plan(NamedTuple):
         """The transitions that a fit needs: one more than a series has parameters."""
         free = len(self.model.point_names) - len(self.known)
         series = len(self.model.level_names)
+        if self.model.needs_likelihood:
+            # Jumps and a hidden variance show only in the shape of many moves.
+            return max(10 * free, 1)
         return -(-free // series) + series // 2 + 1 if free else 1
 
     def read(self, data: Any, dt: float | None) -> Sample:

@@ -14,7 +14,7 @@ import numpy as np
 
 from eigenmef._types import BoolArray, FloatArray
 
-_MOST_STEPS, _MOST_HALVINGS, _MEMORY = 80, 8, 8
+_MOST_STEPS, _MOST_HALVINGS, _MEMORY = 60, 5, 8
 # Twice the gain that a step is expected to bring: the last, and one near the maximum.
 _TOLERANCE, _NEAR = 1e-3, 30
 

@@ -16,6 +16,7 @@ from eigenmef.laws.latent import (
     NormalJumps,
     SquareRootVariance,
     Variance,
+    mean_effect,
 )
 from eigenmef.models.base import Model, Params
 from eigenmef.models.linear import GeometricBrownianMotion
@@ -34,6 +35,8 @@ _VARIANCES: dict[str, type[Variance]] = {
 }
 VARIANCE_NAMES = ("vol_kappa", "vol_eps", "rho")
 _RANGES = {"jump_mean": (-math.inf, math.inf), "p_up": (0.0, 1.0), "rho": (-1.0, 1.0)}
+# These may not be at an end of their range, unless their part is absent.
+_OPEN = ("vol_kappa", "rho", "mean_up", "mean_down")
 
 
 class Latent(Model):
@@ -101,11 +104,13 @@ class Latent(Model):
         if self.variance_kind:
             equation = equation.replace(" dW", " sqrt(V) dW")
         if self.sizes:
-            equation += " + jumps"
-            if np.isfinite(self.support).any():
-                scale = "logit" if np.isfinite(self.support).all() else "log"
-                equation += f" in {scale} X"
+            equation += f" + jumps in {self.jump_scale}"
         return equation
+
+    @property
+    def jump_scale(self) -> str:
+        """What the jumps add to; on a half-line, ``X`` is measured from its end."""
+        return ("X", "log X", "logit X")[np.isfinite(self.support).sum()]
 
     @property
     def name(self) -> str:
@@ -124,6 +129,12 @@ class Latent(Model):
 
     def sigma(self, x: Floats, point: Floats, t: Floats = None) -> Floats:
         return self.diffusion.sigma(x, self.diffusion_point(point), t)
+
+    def mean_drift(self, x: FloatArray, point: FloatArray) -> Floats:
+        """The drift with the jumps' mean effect."""
+        jumps = self.jumps(point)
+        effect = jumps.intensity * mean_effect(self, jumps, x, 1.0) if jumps else 0.0
+        return self.b(x, point) + effect
 
     def diffusion_point(self, point: FloatArray) -> FloatArray:
         return np.concatenate([point[: len(self.diffusion.param_names)], point[-1:]])
@@ -144,22 +155,27 @@ class Latent(Model):
         for switch, names in self.parts.items():
             if values.get(switch) == 0:
                 values = dict.fromkeys(names, 0.0) | values
+        if failed := self._out_of_range(values):
+            raise ModelError(f"{self.name} needs {' and '.join(failed)}, got {values}.")
         return values
 
     def violations(self, point: Floats) -> list[str]:
-        failed = self.diffusion.violations(self.diffusion_point(point))
         values = dict(zip(self.point_names, point, strict=True))
-        for name, (low, high) in self.ranges.items():
-            if not low <= values[name] <= high:
-                bounds = (
-                    f">= {low:g}" if high == math.inf else f"in [{low:g}, {high:g}]"
-                )
-                failed.append(f"{name} {bounds}")
-        if values.get("vol_eps") and self.variance_kind:
-            failed += ["vol_kappa > 0"] * bool(values["vol_kappa"] == 0)
-            failed += ["rho in (-1, 1)"] * bool(abs(values["rho"]) == 1)
-        if values.get("intensity") and self.sizes == "double-exponential":
-            failed += [f"{k} > 0" for k in self.jump_names[2:] if values[k] == 0]
+        failed = self.diffusion.violations(self.diffusion_point(point))
+        return failed + self._out_of_range(values)
+
+    def _out_of_range(self, values: dict[str, float]) -> list[str]:
+        failed = []
+        for switch, names in self.parts.items():
+            for name in values.keys() & names:
+                (low, high), value = self.ranges[name], values[name]
+                may_end = name not in _OPEN or values.get(switch) == 0
+                if not (low < value < high or (may_end and value in (low, high))):
+                    sign = "<" if name in _OPEN else "<="
+                    failed.append(
+                        f"{low:g} {sign} {name}"
+                        + f" {sign} {high:g}" * (high < math.inf)
+                    )
         return failed
 
     def eigenvalues(self, *args: Any, **kwargs: Any) -> FloatArray:

@@ -95,6 +95,11 @@ class Estimate(SampleResults):
         return self.estimator.model
 
     @property
+    def _in_the_mean(self) -> Any:
+        """The model whose drift moves the mean of a forecast."""
+        return self.diffusion
+
+    @property
     def observed(self) -> str:
         """What the rows were taken for: "points", "noisy" or "averages"."""
         return self.estimator.observed
@@ -231,6 +236,16 @@ class Estimate(SampleResults):
     def llf(self) -> float:
         """The log-likelihood at the estimates, given the first value."""
         return float(self._llf_obs.sum())
+
+    @property
+    def _bounds_met(self) -> tuple[str, ...]:
+        """Those of `at_bound` that a summary has to explain."""
+        return self.at_bound
+
+    @property
+    def _maximum(self) -> float:
+        """What the estimator maximised, if it maximises."""
+        return self.llf
 
     @property
     def aic(self) -> float:

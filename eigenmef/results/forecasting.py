@@ -194,7 +194,7 @@ class DriftLine(NamedTuple):
 
 
 def drift_line(fit: Estimate) -> DriftLine:
-    model, free = fit.diffusion, list(fit.free)
+    model, free = fit._in_the_mean, list(fit.free)
     states = fit.sample.start[:: fit.nobs // _PROBES + 1]
     weights = np.ones_like(states) / (fit.eps * model.sigma(states, fit.point)) ** 2
     weights /= weights.sum()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
@@ -111,18 +111,18 @@ def likelihood_ratio_test(
         )
     df = len(fit._estimated) - len(null._estimated)
     lost = _lost_parts(fit, null)
-    # A part that is absent leaves a density that is close to the diffusion's own.
-    gap = (
-        np.inf if fit.diffusion.needs_likelihood else _gap_between_densities(fit, null)
-    )
-    if null.llf > fit.llf + gap + _SEARCH_ERROR + 1e-6 * fit.nobs:
+    if fit.diffusion.needs_likelihood:
+        null, gap = _under_the_filter(fit, null, lost)
+    else:
+        gap = _gap_between_densities(fit, null)
+    if null._maximum > fit._maximum + gap + _SEARCH_ERROR + 1e-6 * fit.nobs:
         raise EstimationError(
             f"The restricted fit has the higher llf, {null.llf:.2f} against "
             f"{fit.llf:.2f}, so the larger model's maximum is only a local one, or its "
             "density is too rough here. Fit it again with start_params near the "
             "restricted estimates."
         )
-    statistic = max(2 * (fit.llf - null.llf), 0.0)
+    statistic = max(2 * (fit._maximum - null._maximum), 0.0)
     law, pvalue = "chi-square", _tail(df, statistic)
     if method is None and lost:
         law = "unidentified under the null"
@@ -192,6 +192,16 @@ def _lost_parts(fit: Estimate, null: Estimate) -> dict[str, int]:
         if switch not in fit.fixed
         and (switch not in theirs or null.fixed.get(switch) == 0)
     }
+
+
+def _under_the_filter(fit: Any, null: Any, lost: Iterable[str]) -> tuple[Any, float]:
+    """The null with ``fit``'s kind of density, and by how much it may be the higher."""
+    is_base = repr(null.diffusion) == repr(fit.diffusion.diffusion)
+    if is_base and null._estimated:
+        null = fit.refit_on(fit.sample, fixed=null.fixed | dict.fromkeys(lost, 0))
+    # Where a part is not shown, its parameters' maximum is neither clear nor sought.
+    is_clear = max(fit._absence.values(), default=0) < 0.001
+    return null, 0.5 if is_clear and null.diffusion.needs_likelihood else np.inf
 
 
 def _as_stated(null: Any) -> Estimate:

@@ -200,7 +200,7 @@ def _cautions(fit: Inference) -> Iterator[str]:
     if fit.eps_contradicted:
         yield mismatch_note(fit.source or fit)
     yield from fit._notes
-    for name in fit.at_bound:
+    for name in fit._bounds_met:
         yield (
             f"{name} is at its bound, {fit.point[model.point_names.index(name)]:g}, so "
             "it has no standard error. The other errors take it as known."
@@ -245,7 +245,7 @@ def _residual_cautions(fit: Inference) -> Iterator[str]:
             f"The residuals{whose[k]} are serially correlated ({correlations[k]:.2f}"
             f" at lag one), which no diffusion's are. The errors {allowed} for it."
         )
-        if fit.source is None and fit._default_pivots.law == "table":
+        if fit.source is None and fit._is_serial and fit._default_pivots.law == "table":
             note += " The drift's intervals and the half-life are freed of its bias."
         yield note
     kurtosis = fit.nobs * ((squares / total[:, None]) ** 2).sum(axis=1)

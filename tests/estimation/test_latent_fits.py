@@ -137,6 +137,56 @@ def test_tied_quotes_do_not_take_eps_to_zero(model, kind):
     assert 0.15 < MaximumLikelihood(model).fit(sample).eps < 0.3
 
 
+def test_with_many_ties_the_ratio_is_of_what_was_maximised():
+    path = Heston().simulate(PRICE | HIDDEN, x0=100, nobs=700, dt=DT, rng=1).to_numpy()
+    moves = np.diff(np.log(path)) * (np.random.default_rng(0).random(700) > 0.2)
+    sample = em.sample.as_sample(np.exp(moves.cumsum()), DT, repeats="keep")
+    fit = MaximumLikelihood(Heston()).fit(sample)
+    value = fit.params["vol_eps"] + fit.bse["vol_eps"]
+    assert fit.lr_test({"vol_eps": value}).statistic == pytest.approx(1, abs=0.5)
+
+
+def test_a_finer_tick_later_changes_no_earlier_row(prices, bates):
+    coarse = prices.round(0)
+    finer = coarse.where(prices.index < prices.index[900], prices.round(4))
+    one, other = (bates.apply(each).llf_obs[:850] for each in (coarse, finer))
+    assert one.to_numpy() == pytest.approx(other.to_numpy(), abs=1e-6)
+
+
+def test_beside_zero_jumps_round_cir_nest_it():
+    path = CIR().simulate([0.5, 1, 1.3], x0=1, nobs=500, dt=1 / 52, rng=0)
+    plain, rich = (
+        MaximumLikelihood(m).fit(path) for m in (CIR(), JumpDiffusion(CIR()))
+    )
+    assert -0.01 < rich.llf - plain.llf < 4
+
+
+def test_held_sizes_and_sides(prices):
+    free = MaximumLikelihood(Merton()).fit(prices[:600])
+    held = {"jump_sd": 0, "jump_mean": -0.08}
+    assert free.lr_test({"jump_sd": 0}).statistic <= free.lr_test(held).statistic
+    downward = MaximumLikelihood(Kou()).fit(prices[:600], fixed={"p_up": 0})
+    assert downward.at_bound == ("mean_up",) and downward.bse["mean_down"] > 0
+
+
+def test_a_long_forecast_allows_for_the_error_of_the_jumps():
+    path = Merton().simulate([0, 10, 0, 0.1, 0.1], x0=1, nobs=104, dt=1 / 52, rng=0)
+    fit = MaximumLikelihood(Merton()).fit(path)
+    wide, plain = (
+        np.log(fit.forecast(104, parameter_uncertainty=flag)).eval("upper - lower")
+        for flag in (True, False)
+    )
+    # As far ahead as the sample is long, the drift's error doubles the variance.
+    assert wide.iloc[-1] / plain.iloc[-1] == pytest.approx(2**0.5, abs=0.25)
+
+
+def test_backtest_refits_a_bare_model_by_likelihood(prices):
+    test = em.backtest(Merton(), prices[:700], window=500, step=100, progress=False)
+    fit = MaximumLikelihood(Merton()).fit(prices[:500])
+    expected = fit.apply(prices[499:600]).llf_obs
+    assert test["log_score"][:100].mean() == pytest.approx(expected.mean(), abs=0.015)
+
+
 def test_a_fit_says_when_there_is_nothing_to_add():
     path = GeometricBrownianMotion().simulate(PRICE, x0=1, nobs=500, dt=DT, rng=0)
     plain = MaximumLikelihood(GeometricBrownianMotion()).fit(path)
@@ -296,8 +346,11 @@ def test_memory_does_not_grow_as_rows_times_nodes():
         (
             lambda fit: Heston().simulate([0, 1, 1, 2, 1], x0=1, nobs=5, dt=1),
             ModelError,
-            "rho in",
+            "-1 < rho < 1",
         ),
+        (lambda fit: fit.lr_test({"vol_kappa": 0}), ModelError, "0 < vol_kappa"),
+        (lambda fit: fit.lr_test({"vol_kappa": 0.001}), ModelError, "too slow"),
+        (lambda fit: fit.lr_test({"rho": -0.99}), ModelError, "within 0.95"),
         (lambda fit: fit.first_passage(100, 1), ModelError, "one-dimensional"),
         (lambda fit: fit.forecast(2, alpha=1e-6), ModelError, "or one step"),
         (lambda fit: fit.forecast(20_000), ModelError, "at most 10,000"),

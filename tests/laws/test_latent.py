@@ -12,6 +12,7 @@ from eigenmef.laws.latent import Filter, Rows
 from eigenmef.models import (
     CIR,
     Bates,
+    BrennanSchwartz,
     BrownianMotion,
     Heston,
     JumpDiffusion,
@@ -128,7 +129,11 @@ def test_a_density_has_mass_one_and_the_forecasts_mean(variance, sizes, rho, vol
 def test_without_its_parts_a_model_is_its_base():
     truth = {"kappa": 3.0, "mu": 4.0, "eps": 0.4}
     absent = {"intensity": 0, "vol_eps": 0}
-    for base, dt, error in (Vasicek(), 0.5, 1e-8), (CIR(), DT, 0.01):
+    for base, dt, error in (
+        (Vasicek(), 0.5, 1e-8),
+        (CIR(), 0.5, 1e-8),
+        (BrennanSchwartz(), DT, 0.1),
+    ):
         path = base.simulate(truth, x0=5, nobs=2000, dt=dt, rng=0).to_numpy()
         model = JumpDiffusion(StochasticVolatility(base))
         gap = (

@@ -22,10 +22,12 @@ from eigenmef._types import FloatArray
 from eigenmef.estimation.base import Solution
 from eigenmef.estimation.eigen import EigenMEF
 from eigenmef.estimation.eigen.start import starting_point
-from eigenmef.estimation.likelihood.surface import Peak, Surface, limits
+from eigenmef.estimation.likelihood.surface import MOST_LEVERAGE, Peak, Surface, limits
 from eigenmef.estimation.problem import Problem
-from eigenmef.exceptions import EstimationError
+from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.inference.absence import absence_pvalue
+from eigenmef.inference.dependence import squares_law
+from eigenmef.inference.sandwich import CovarianceChoice
 from eigenmef.laws.latent import Filter, Rows
 from eigenmef.models.latent import Latent
 from eigenmef.results.latent.rows import excess_ties, latent_residuals, rows_of
@@ -33,7 +35,8 @@ from eigenmef.results.latent.rows import excess_ties, latent_residuals, rows_of
 Parts = frozenset[str]
 Values = dict[str, float]
 
-_ROWS_A_PARAMETER = 10
+# Where all the jumps go one way, by p_up, the other way has no size.
+_IDLE_SIZES: dict[float, str] = {0: "mean_up", 1: "mean_down"}
 # Below this p-value a part is never left out.
 _CLEAR = 0.005
 # Newton's step from a maximum, in standard errors.
@@ -51,8 +54,11 @@ _VARIANCE_START = 0.02, 0.8
 def latent_solution(problem: Problem, start: Mapping[str, float]) -> Solution:
     """What `MaximumLikelihood.solve` returns for a `Latent` model."""
     assert isinstance(model := problem.model, Latent)
-    fewest = _ROWS_A_PARAMETER * len(problem.free)
-    problem.sample.require(fewest, f"a fit of {model.name}")
+    if abs(problem.known.get("rho", 0)) > MOST_LEVERAGE and model.variance_kind:
+        raise ModelError(
+            f"fixed holds rho at {problem.known['rho']:g}; the grid resolves it "
+            f"only within {MOST_LEVERAGE} of zero."
+        )
     with np.errstate(all="ignore"), one_thread():
         return _Search(problem, model, start).solution()
 
@@ -80,6 +86,8 @@ class _Search:
         for count in range(len(allowed) + 1):
             for some in map(frozenset, combinations(allowed, count)):
                 peaks[some] = self.peak(some, peaks)
+        if min(peak.llf for peak in peaks.values()) == -np.inf:
+            raise self.failure()
         whole, optional = frozenset(allowed), set(allowed) - set(known)
         pvalues = {part: self.pvalue(peaks, frozenset([part])) for part in optional}
         for some in sorted(peaks, key=lambda some: 1e-3 * len(some) - peaks[some].llf):
@@ -90,12 +98,9 @@ class _Search:
             doubtful = (parts[part] for part in some & optional if pvalues[part] > 0.05)
             at_bound = {self.model.point_names[k] for k in peak.at_bound}
             if at_bound.isdisjoint(chain(*doubtful)) and (found := self.at(peak, some)):
-                return replace(found, extras={"_absence": pvalues})
-        raise EstimationError(
-            f"The search found no maximum of {self.model.name}'s likelihood on this "
-            "data: some of its parameters have no effect of their own. Choose a "
-            "simpler model, or hold one of them with fixed={...}."
-        )
+                untied = peak.llf if len(self.ties) else None
+                return replace(found, extras={"_absence": pvalues, "_untied": untied})
+        raise self.failure()
 
     def pvalue(self, peaks: Mapping[Parts, Peak], lost: Parts) -> float:
         """Of the absence of these parts from the largest model."""
@@ -119,7 +124,7 @@ class _Search:
             for group in starts(values):
                 points = [self.point(values | each, parts) for each in group]
                 llf, point = max(((self.llf(p), p) for p in points), key=itemgetter(0))
-                if llf > best.llf - _WORTH_A_SEARCH:
+                if llf > best.llf - _WORTH_A_SEARCH or "jump_sd" in self.problem.known:
                     best = max(best, self.climb(point, parts), key=attrgetter("llf"))
         if self.given and len(parts) == len(self.model.parts):
             values = dict(zip(self.model.point_names, best.point, strict=True))
@@ -152,7 +157,14 @@ class _Search:
         eps = values["eps"] * math.sqrt(1 - share)
         few = 2 / sample.nobs, 0.7 * moves.max(), values["eps"] if has_variance else eps
         many = [start(n, math.sqrt(share * variance / n), eps) for n in _JUMP_STARTS]
-        return [many, [start(*few)]]
+        if "jump_sd" not in self.problem.known:
+            return [many, [start(*few)]]
+        # Jumps of a given spread have a maximum for each size that the moves have.
+        return [
+            [each | {"jump_mean": sign * each["jump_sd"]}]
+            for each in many
+            for sign in (-1, 1)
+        ]
 
     @cached_property
     def origin(self) -> FloatArray:
@@ -210,18 +222,14 @@ class _Search:
 
     def climb(self, point: FloatArray, parts: Parts) -> Peak:
         model = self.model
-        idle = {
-            n for part in model.parts if part not in parts for n in model.parts[part]
-        }
+        idle = {n for part in model.parts.keys() - parts for n in model.parts[part]}
+        if model.sizes == "double-exponential":
+            idle |= {_IDLE_SIZES.get(self.problem.known.get("p_up", 0.5), "")}
         free = [
             k
-            for k in self.problem.free
-            if model.point_names[k] not in idle
-            and (
-                point[k]
-                or k not in self.problem.signs
-                or model.point_names[k] in model.ranges
-            )
+            for k, name in zip(self.problem.free, self.problem.free_names, strict=True)
+            if name not in idle
+            and (point[k] or name in model.ranges or k not in self.problem.signs)
         ]
         if not free:
             return Peak(self.llf(point), point, [], [])
@@ -233,13 +241,10 @@ class _Search:
         bounds = limits(sample, self.move)
         values = dict(zip(names, peak.point, strict=True))
         estimated = parts.intersection(self.problem.free_names)
-        if peak.llf == -np.inf or any(
-            values[p] < 1.01 * bounds[p][0] for p in estimated
-        ):
+        if any(values[p] < 1.01 * bounds[p][0] for p in estimated):
             return None
         if "p_up" in self.model.ranges and names.index("p_up") in peak.at_bound:
-            # All the jumps go one way, so the other way has no size.
-            idle = names.index("mean_up" if values["p_up"] < 0.5 else "mean_down")
+            idle = names.index(_IDLE_SIZES[round(values["p_up"])])
             peak = peak._replace(free=[k for k in peak.free if k != idle])
         at_bound = tuple(names[k] for k in self.problem.free if k not in peak.free)
         if not peak.free:
@@ -251,33 +256,43 @@ class _Search:
             return None
         if not np.linalg.norm(np.linalg.solve(root, scores.sum(axis=1))) < _SETTLED:
             return None
-        # Clustering inflates the variance of the noise's equations, not the drift's.
-        # A jump's mean acts much as a drift does, so that share is taken out of them.
-        drift = np.array(
-            [not self.problem.in_noise[self.problem.free.index(k)] for k in peak.free]
-        )
-        mixing, parted = np.eye(len(drift)), np.eye(len(drift))
-        shares = np.linalg.solve(hessian[drift][:, drift], hessian[drift][:, ~drift]).T
-        mixing[np.ix_(~drift, drift)], parted[np.ix_(~drift, drift)] = shares, -shares
-        is_few = 0 < values.get("intensity", 0) * sample.span < _FEW_JUMPS
+        resid = latent_residuals(self.model, sample, peak.point).standardized
+        choice = None
+        if self.model.sizes and 0 < values["intensity"] * sample.span < _FEW_JUMPS:
+            choice = CovarianceChoice("model", {})
+        elif squares_law(resid, sample.nobs).dof < math.inf:
+            # Clustering that the model misses lasts far longer than the usual lags.
+            choice = CovarianceChoice("HAC", {"maxlags": math.isqrt(sample.nobs)})
         return Solution(
             peak.point,
-            parted @ hessian,
-            parted @ scores[:, sample.positions],
-            model_variance=-parted @ hessian @ parted.T,
-            std_resid=latent_residuals(self.model, sample, peak.point).standardized,
-            mixing=mixing,
+            hessian,
+            scores[:, sample.positions],
+            model_variance=-hessian,
+            std_resid=resid,
             scales=scales,
             at_bound=at_bound,
             leverage=np.full(sample.nobs, 1 - self.problem.residual_share),
-            cov_type="model" if is_few and self.model.sizes else None,
+            choice=choice,
             notes=self.notes(),
         )
 
+    def failure(self) -> EstimationError:
+        sample, moves = self.problem.sample, self.sizes[1]
+        row = np.flatnonzero(self.rows.is_seen)[moves.argmax()]
+        return EstimationError(
+            f"The search found no maximum of {self.model.name}'s likelihood on this "
+            f"data. The largest move, on {sample.label(row + 1)}, is "
+            f"{moves.max() / self.move:,.0f} times the usual one. "
+            "Correct it if it is a bad "
+            f"quote{'' if self.model.sizes else ', or add jumps'}. Else choose a "
+            "simpler model, or hold a parameter with fixed={...}."
+        )
+
     def notes(self) -> tuple[str, ...]:
-        if not len(self.ties) > self.problem.sample.nobs / 100:
+        if not len(self.ties):
             return ()
         return (
             f"{len(self.ties):,} more quotes are unchanged than rounding explains. "
-            "They would pass for a vanishing volatility, so the estimates omit them.",
+            "They would pass for a vanishing volatility, so the estimates and "
+            "lr_test omit them. The log-likelihood counts them.",
         )

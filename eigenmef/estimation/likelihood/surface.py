@@ -21,6 +21,7 @@ from eigenmef.laws.latent import Filter, Rows
 from eigenmef.models.latent import Latent
 from eigenmef.sample import Sample
 
+MOST_LEVERAGE = 0.95
 _TOLERANCE = 1e-3
 # Differences: for a score, in coordinates; for the Hessian, in standard errors.
 _FIRST, _SECOND = 2e-5, 2e-3
@@ -48,7 +49,7 @@ def limits(sample: Sample, move: float) -> dict[str, tuple[float, float]]:
         # From a half-life of 700 steps, which the grid can resolve, to one step's.
         "vol_kappa": (1e-3 / step, 0.7 / step),
         "vol_eps": (1e-3 / step**0.5, 2 / step**0.5),
-        "rho": (-0.95, 0.95),
+        "rho": (-MOST_LEVERAGE, MOST_LEVERAGE),
     }
 
 

@@ -66,8 +66,9 @@ def failure_note(kind: str) -> str:
     )
 
 
-def suspicion_note(kind: str, names_estimator: bool) -> str:
-    call = "EigenMEF(model).fit" if names_estimator else "fit"
+def suspicion_note(kind: str, model: Model, is_eigenmef: bool) -> str:
+    argument = "model.diffusion" if model.needs_likelihood else "model"
+    call = "fit" if is_eigenmef else f"EigenMEF({argument}).fit"
     return (
         f"The rows are taken as points, but behave as {_SIGNS[kind]}, which biases "
         f'the estimates. {call}(data, observed="{kind}") allows for that.'

@@ -7,6 +7,7 @@ as a likelihood, and ``posterior`` reads the filter. ``paths`` draws.
 
 from eigenmef.laws.latent.filter import Filter
 from eigenmef.laws.latent.jumps import DoubleExponentialJumps, Jumps, NormalJumps
+from eigenmef.laws.latent.mixture import mean_effect
 from eigenmef.laws.latent.paths import Paths
 from eigenmef.laws.latent.posterior import Hidden, Posterior, Prediction
 from eigenmef.laws.latent.process import LatentProcess, Rows
@@ -30,4 +31,5 @@ __all__ = [
     "Rows",
     "SquareRootVariance",
     "Variance",
+    "mean_effect",
 ]

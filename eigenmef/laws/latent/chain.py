@@ -21,7 +21,7 @@ from eigenmef._types import FloatArray, IntArray
 from eigenmef.laws.latent.variance import Variance
 from eigenmef.laws.pearson import decayed_time
 
-MOST_NODES = 400
+MOST_NODES = 240
 # Between nodes, in deviations of the variance's step given the shock.
 _SPACING = 1.35
 # Moves of more deviations than this are given no probability.
@@ -29,14 +29,6 @@ _REACH = 14
 _CORNER, _CALIBRATIONS = 5, 4
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(3)
 _WEIGHTS /= _WEIGHTS.sum()
-
-
-class Cells(NamedTuple):
-    """A grid's first and last edge, in cells from ``u = 0``, and their coarsening."""
-
-    first: int
-    last: int
-    coarsening: float
 
 
 class Grid(NamedTuple):
@@ -91,25 +83,25 @@ class Move(NamedTuple):
         return self._replace(kernel=self.transition, exponents=exponents)
 
 
-def cell_range(law: Variance, step: float) -> Cells:
+def cell_range(law: Variance, step: float) -> range:
+    """The edges of a grid, in cells from ``u = 0``."""
     low, high = law.extent() / _spacing(law, step)
-    coarsening = max((high - low) / MOST_NODES, 1.0)
-    first, last = math.floor(low / coarsening), math.ceil(high / coarsening)
-    return Cells(first, max(last, first + 2 * _CORNER), coarsening)
+    first = math.floor(low)
+    return range(first, max(math.ceil(high), first + 2 * _CORNER) + 1)
 
 
-def make_grid(law: Variance, step: float, cells: Cells) -> Grid:
+def make_grid(law: Variance, step: float, cells: range) -> Grid:
     """The spacing moves with the parameters, so the likelihood is smooth in them."""
-    width = _spacing(law, step) * cells.coarsening
     u, variance, mass = law.grid(
-        width * np.arange(cells.first, cells.last + 1, dtype=np.float64)
+        _spacing(law, step) * np.array(cells, dtype=np.float64)
     )
-    corner = max(_CORNER - cells.first, 0) if cells.first >= 0 else 0
+    corner = max(_CORNER - cells.start, 0) if cells.start >= 0 else 0
     return Grid(u, variance, mass / mass.sum(), corner)
 
 
 def _spacing(law: Variance, step: float) -> float:
-    return _SPACING * _step_sd(law, step) * math.sqrt(1 - law.rho**2)
+    needed = _SPACING * _step_sd(law, step) * math.sqrt(1 - law.rho**2)
+    return max(needed, np.ptp(law.extent()) / MOST_NODES)
 
 
 def _step_sd(law: Variance, step: float) -> float:

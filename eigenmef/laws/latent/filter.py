@@ -15,6 +15,7 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, IntArray
+from eigenmef.exceptions import ModelError
 from eigenmef.laws.latent.chain import Grid, Move, cell_range, make_grid, make_move
 from eigenmef.laws.latent.jumps import most_jumps
 from eigenmef.laws.latent.mixture import Outcome
@@ -26,6 +27,8 @@ from eigenmef.laws.process import steps_at
 _BLOCK, _SLAB, _MOST_POINTS = 2**13, 2**8, 12
 # The variance takes steps as the nearest of this many lengths to an octave.
 _LENGTHS = 3
+# The least reversion of the variance in a step that the largest grid resolves.
+_SLOWEST = 5e-4
 # Keeps each factor of the density finite; what it cuts is beyond any other's reach.
 _LARGEST_EXPONENT = 340.0
 
@@ -94,6 +97,11 @@ class Filter:
         self, law: Variance, shortest: float, usual: float, tolerance: float
     ) -> None:
         """The grid resolves the ``shortest`` step, and a shorter one counts as that."""
+        if law.kappa * usual < _SLOWEST:
+            raise ModelError(
+                f"vol_kappa = {law.kappa:g} is too slow for the filter at a step of "
+                f"{usual:.3g}. Take at least {_SLOWEST / usual:.3g}, or fewer rows."
+            )
         rows = self.rows
         octaves = np.rint(_LENGTHS * np.log2(np.maximum(rows.steps, shortest) / usual))
         codes, self.kinds = np.unique(2 * octaves + rows.is_seen, return_inverse=True)
@@ -101,7 +109,7 @@ class Filter:
         self.cells = cell_range(law, self.lengths[0])
         # The rate at which Kalman's filter of log V would forget.
         rate = math.hypot(law.kappa * usual, law.eps * math.sqrt(usual / 4))
-        self.overlap = math.ceil(min(-math.log(tolerance) / rate, self.count))
+        self.overlap = math.ceil(min(-math.log(tolerance) / rate, _BLOCK // 2))
 
     def step(self, point: FloatArray, rows: slice | IntArray) -> Step:
         some, inner = self.rows.at(rows), self.model.diffusion_point(point)
@@ -116,7 +124,8 @@ class Filter:
         inner, step = self.model.diffusion_point(point), self.step(point, rows)
         end = self.rows.end[rows] if end is None else end
         steps = steps_at(self.steps, rows)
-        return Outcome.of(self.model.diffusion, inner, step, steps, end)
+        start = self.rows.start[rows]
+        return Outcome.of(self.model.diffusion, inner, step, start, end, steps)
 
     def chain(self, point: FloatArray) -> tuple[Grid, list[Move]]:
         """The grid, and the move of each kind of step."""
@@ -145,7 +154,7 @@ class Filter:
             yield from logs
 
     def blocks(self, first: int = 0) -> list[slice]:
-        pieces = blocks(self.count - first, max(_BLOCK, 4 * self.overlap))
+        pieces = blocks(self.count - first, _BLOCK)
         return [slice(first + some.start, first + some.stop) for some in pieces]
 
     def block(self, point: FloatArray, rows: slice) -> Block:

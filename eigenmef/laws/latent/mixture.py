@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.laws.coordinates import Stretch
-from eigenmef.laws.exact import normal_log_density
+from eigenmef.laws.exact import SquareRootLaw, exact_law, normal_log_density
 from eigenmef.laws.latent.jumps import Arrivals, Jumps
 from eigenmef.laws.latent.step import Step, lamperti_shock, shared
 from eigenmef.laws.pearson import decayed_time
@@ -46,7 +46,13 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: Process, point: FloatArray, step: Step, steps: Floats, end: Floats
+        cls,
+        model: Process,
+        point: FloatArray,
+        step: Step,
+        start: Floats,
+        end: Floats,
+        steps: Floats,
     ) -> Outcome:
         stretch = Stretch.central(*model.support)
         sd, fading = step.sd * model.sigma(end, point, step.time), step.fading
@@ -54,10 +60,20 @@ class Outcome(NamedTuple):
         slope = stretch.slope(step.mean)
         move_variance = variance * slope**2
         move_variance = shared(move_variance, np.max(move_variance))
+        law = exact_law(model, point)
+        if law and isinstance(law.inner, SquareRootLaw) and not law.inner.absorbing:
+            # Beside its floor a square-root diffusion is far from normal in any scale.
+            score = law.normal_score(start, end, steps)
+            log_slope = law.log_density(start, end, steps) - normal_log_density(
+                score, 1
+            )
+            shock, sd = score - step.ito, np.exp(-log_slope)
+        else:
+            shock, log_slope = lamperti_shock(model, point, step, end), -np.log(sd)
         return cls(
-            lamperti_shock(model, point, step, end),
+            shock,
             step.ito,
-            -np.log(sd),
+            log_slope,
             stretch.value(end) - stretch.value(step.mean),
             -variance * stretch.curvature(step.mean) / 2,
             move_variance,
@@ -115,10 +131,16 @@ def conditional_mean(
     if not jumps:
         return step.mean
     stretch = Stretch.central(*model.support)
-    level, fading = stretch.value(step.mean), decayed_time(step.fading, 1)
-    effect = sum(
-        weight * (stretch.inverse(level + size * fading) - step.mean)
+    effect = mean_effect(model, jumps, step.mean, decayed_time(step.fading, 1))
+    change = jumps.intensity * steps * effect * stretch.slope(step.mean)
+    return stretch.inverse(stretch.value(step.mean) + change)
+
+
+def mean_effect(model: Process, jumps: Jumps, x: FloatArray, fading: Floats) -> Floats:
+    """Of one jump on the state ``x``."""
+    stretch = Stretch.central(*model.support)
+    level = stretch.value(x)
+    return sum(
+        weight * (stretch.inverse(level + size * fading) - x)
         for size, weight in zip(*jumps.quadrature(), strict=True)
     )
-    expected = jumps.intensity * steps
-    return stretch.inverse(level + expected * effect * stretch.slope(step.mean))

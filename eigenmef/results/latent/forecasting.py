@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from scipy.special import logsumexp, ndtr
@@ -10,10 +11,11 @@ from scipy.special import logsumexp, ndtr
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
+from eigenmef.laws import Stretch, decayed_time
 from eigenmef.laws.latent import Filter, Paths, Posterior, Prediction, Rows
 from eigenmef.laws.latent.variance import mean_over_step
 from eigenmef.models.latent import Latent
-from eigenmef.results.estimate import Estimate
+from eigenmef.results.estimate import Estimate, small_offsets
 from eigenmef.results.forecasting import ForecastOrigin, Widening, widening
 from eigenmef.results.latent.rows import posterior_of, rows_of
 from eigenmef.results.scoring import ScoredForecasts
@@ -117,7 +119,7 @@ def _simulated(
         if paths.law:
             level = mean_over_step(paths.law.kappa, level, length)
         logs = rest.outcome(fit.point, slice(None)).log_density(jumps, level, rest.most)
-        pit = (np.count_nonzero(values <= end) + 0.5) / (len(start) + 1)
+        pit = np.clip(np.mean(values <= end), 0.5 / len(start), 1 - 0.5 / len(start))
         log_score = logsumexp(logs, b=1 / len(logs)) + log_slope
         table[:, k] = np.hstack(
             [mean, *wider.bounds(lower, upper, 1.0), pit, log_score]
@@ -157,9 +159,8 @@ def _paths(posterior: Posterior, prediction: Prediction, k: int, count: int) -> 
 def _summary(values: FloatArray, probabilities: list[float]) -> FloatArray:
     """Over the paths at each step: the mean, the deviation and the quantiles."""
     ordered = np.sort(values, axis=1)
-    ranks = (np.array([ndtr(-1), ndtr(1), *probabilities]) * values.shape[1]).astype(
-        int
-    )
+    shares = np.array([ndtr(-1), ndtr(1), *probabilities])
+    ranks = np.ceil(shares * values.shape[1]).astype(int) - 1
     below, above, *quantiles = ordered[:, ranks].T
     return np.array([ordered.mean(axis=1), (above - below) / 2, *quantiles])
 
@@ -172,15 +173,56 @@ def _widening(
     sd: FloatArray,
     first_sd: Floats,
 ) -> Widening:
-    """For the error of the drift. The tails are the model's own, and not Student's."""
+    """For the error of the estimates. The tails stay the model's own."""
     model, normal = fit.diffusion, np.full(len(mean), np.inf)
     if model.uses_time:
         # No line stands for such a drift, so each estimate costs as in a regression.
         count = sum(k < len(model.drift_names) for k in fit.free)
         ratio = 1 + count / fit.nobs * (sd / first_sd) ** 2
-        return Widening(model.support, mean, ratio, normal)
-    wider = widening(fit, ForecastOrigin(x0), times, mean - sd, mean, mean + sd, True)
-    return wider._replace(dof=normal)
+    else:
+        spread = mean - sd, mean, mean + sd
+        ratio = widening(fit, ForecastOrigin(x0), times, *spread, True).ratio
+    return Widening(
+        model.support, mean, ratio * (1 + _variance_error(fit, times)), normal
+    )
+
+
+def _variance_error(fit: Estimate, times: Floats) -> Floats:
+    """The variance of the log of the variance over these times, by the delta method.
+
+    An estimated variance widens a forecast by this share, as in Student's law.
+    """
+    model, free, sample = cast(Latent, fit.diffusion), list(fit.free), fit.sample
+    x, t = sample.values[-1], sample.times[1, -1] if model.uses_time else None
+    slope = Stretch.central(*model.support).slope(x)
+
+    def log_variance(point: FloatArray) -> Floats:
+        jumps, law = model.jumps(point), model.variance(fit.point)
+        now, later = (
+            (p[-1] * model.sigma(x, p, t) * slope) ** 2 for p in (fit.point, point)
+        )
+        # The volatility of today is filtered; only the long-run level is an estimate.
+        kept = decayed_time(law.kappa, times) / times if law else 0 * times
+        variance = kept * now + (1 - kept) * later
+        if jumps:
+            sizes, weights = jumps.quadrature()
+            # Jumps bear on a band only as far as one is likely within it.
+            variance += (
+                jumps.intensity
+                * (weights @ sizes**2)
+                * -np.expm1(-fit.point[model.point_names.index("intensity")] * times)
+            )
+        return np.log(variance)
+
+    offsets, centre = small_offsets(fit, free), log_variance(fit.point)
+    moved = fit.point + np.eye(len(fit.point))[free] * np.c_[offsets]
+    slopes = (
+        np.reshape(
+            [log_variance(p) - centre for p in moved], (len(free), np.size(times))
+        )
+        / np.c_[offsets]
+    )
+    return np.minimum((slopes * (fit.covariance @ slopes)).sum(axis=0), 1)
 
 
 def _narrowed(wider: Widening, observed: FloatArray) -> tuple[FloatArray, FloatArray]:

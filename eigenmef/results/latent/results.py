@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -23,7 +24,7 @@ from eigenmef.inference.pivots import (
     Unidentified,
 )
 from eigenmef.laws import Stretch
-from eigenmef.laws.latent import Hidden
+from eigenmef.laws.latent import Hidden, Jumps
 from eigenmef.laws.process import as_state
 from eigenmef.models.latent import Latent
 from eigenmef.report import latent_plots
@@ -60,6 +61,33 @@ class LatentResults(FitResults):
 
     #: For each part that was estimated, the p-value of its absence.
     _absence: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    #: The log-likelihood of the rows other than tied quotes, where those were omitted.
+    _untied: float | None = field(default=None, kw_only=True)
+
+    @property
+    def _in_the_mean(self) -> SimpleNamespace:
+        return SimpleNamespace(b=self.diffusion.mean_drift, sigma=self.diffusion.sigma)
+
+    @property
+    def _bounds_met(self) -> tuple[str, ...]:
+        parts = self.diffusion.parts
+        absent = {name for p in parts if not self._values[p] for name in parts[p]}
+        return tuple(name for name in self.at_bound if name not in absent)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """As for any fit. ``intensity`` and ``vol_eps`` have those of their absence.
+
+        A parameter whose zero is no hypothesis, such as ``p_up``, has none.
+        """
+        tested = (*self.diffusion.parts, "jump_mean", "rho")
+        pvalues = super().pvalues
+        pvalues[[name for name in self.diffusion.ranges if name not in tested]] = np.nan
+        return pvalues
+
+    @property
+    def _maximum(self) -> float:
+        return self.llf if self._untied is None else self._untied
 
     @property
     def diffusion(self) -> Latent:
@@ -109,9 +137,7 @@ class LatentResults(FitResults):
         """Refused: it is for a one-dimensional diffusion."""
         raise ModelError(
             "first_passage is for one-dimensional diffusions, and "
-            f"{self.diffusion.name} is none. Fit {self.diffusion.diffusion.name}, or "
-            "count the crossings of simulate(nobs, x0=..., dt=..., paths=...) at a "
-            "short step."
+            f"{self.diffusion.name} is none. Fit {self.diffusion.diffusion.name}."
         )
 
     @cached_property
@@ -183,9 +209,11 @@ class LatentResults(FitResults):
         model, values = self.diffusion, self._values
         absent = {p: v for p, v in self._absence.items() if v >= alpha or not values[p]}
         for part, pvalue in absent.items():
-            yield (
-                f"The data show no {model.PARTS[part]} (likelihood-ratio p = "
-                f"{pvalue:.2f}), so {', '.join(model.parts[part])} are not identified."
+            names = ", ".join(model.parts[part])
+            yield f"The data show no {model.PARTS[part]}" + (
+                f" (likelihood-ratio p = {pvalue:.2f}), so {names} are not identified."
+                if values[part]
+                else f", so {names} are not identified, and are set to zero."
             )
         if absent:
             yield (
@@ -195,7 +223,12 @@ class LatentResults(FitResults):
             )
         if values.get("intensity") and "intensity" not in absent and model.sizes:
             wait = self.sample.duration(1 / values["intensity"])
-            yield f"A jump comes every {wait} on average."
+            sizes, weights = cast(Jumps, model.jumps(self.point)).quadrature()
+            yield (
+                f"A jump comes every {wait} on average. Together they add "
+                f"{values['intensity'] * (weights @ sizes):.3g} to "
+                f"{model.jump_scale} in a unit of time, beside the drift."
+            )
         if values.get("vol_eps") and "vol_eps" not in absent and model.variance_kind:
             life = self.sample.duration(math.log(2) / values["vol_kappa"])
             yield f"Half of a shock to the variance is gone in {life}."

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from eigenmef._threads import one_thread
-from eigenmef._types import FloatArray
+from eigenmef._types import BoolArray, FloatArray, IntArray
 from eigenmef.laws import Residuals
 from eigenmef.laws.latent import Filter, Posterior, Rows
 from eigenmef.models.latent import Latent
 from eigenmef.sample import Sample
 
 _TOLERANCE = 1e-8
+# Moves over which the tick is read, and the share of ties that draws no estimate to it.
+_RECENT, _HARMLESS = 250, 0.02
 
 
 def rows_of(model: Latent, sample: Sample) -> Rows:
@@ -22,12 +24,12 @@ def rows_of(model: Latent, sample: Sample) -> Rows:
     zero would let a vanishing volatility take the likelihood to infinity (Honoré 1998).
     """
     start, end = sample.values[:-1], sample.values[1:]
-    if (is_tied := start == end).any() and sample.tick:
-        signs = np.rint(end / sample.tick) % 2 * 2 - 1
-        moved = end + is_tied * signs * sample.tick / 12**0.5
-        end = np.where(
-            (model.support[0] < moved) & (moved < model.support[1]), moved, end
-        )
+    if (is_tied := _is_tied(sample)).any():
+        ticks = _ticks(sample)
+        # Either way, by the parity of the quote, so that ties add no drift.
+        signs = np.rint(end / np.where(ticks, ticks, np.inf)) % 2 * 2 - 1
+        moved, (low, high) = end + is_tied * signs * ticks / 12**0.5, model.support
+        end = np.where((low < moved) & (moved < high), moved, end)
     is_seen = np.zeros(len(start), bool)
     is_seen[sample.positions] = True
     times = None
@@ -48,18 +50,34 @@ def _lengths(sample: Sample) -> FloatArray:
     return lengths
 
 
-def excess_ties(sample: Sample) -> np.ndarray:
-    """The rows of tied quotes that rounding does not explain, spread evenly over them.
+def _is_tied(sample: Sample) -> BoolArray:
+    return np.abs(np.diff(sample.values)) <= 1e-14 * np.abs(sample.values[1:])
+
+
+def _ticks(sample: Sample) -> FloatArray:
+    """The least of the recent moves. Unlike ``sample.tick``, it looks only back."""
+    moves = pd.Series(np.abs(np.diff(sample.values)))
+    least = moves[~_is_tied(sample)].rolling(_RECENT, min_periods=1).min()
+    return least.reindex(moves.index).ffill().fillna(0).to_numpy()
+
+
+def excess_ties(sample: Sample) -> IntArray:
+    """The rows of tied quotes that rounding does not explain, if they are many.
 
     Rounding gives no more ties than it gives moves of one tick.
     """
+    used = sample.positions
+    ties = used[_is_tied(sample)[used]]
+    if len(ties) <= (harmless := _HARMLESS * sample.nobs):
+        return ties[:0]
     sizes = np.abs(sample.end - sample.start)
-    ties = sample.positions[sizes == 0]
-    if not len(ties):
-        return ties
-    explained = int(np.sum((sizes > 0) & (sizes < 1.5 * sample.tick)))
-    kept = np.arange(len(ties) + 1) * min(explained, len(ties)) // len(ties)
-    return ties[np.diff(kept) == 0]
+    explained = int(
+        np.sum(~_is_tied(sample)[used] & (sizes < 1.5 * _ticks(sample)[used]))
+    )
+    if len(ties) - explained <= harmless:
+        return ties[:0]
+    # Those that are kept are spread evenly.
+    return ties[np.diff(np.arange(len(ties) + 1) * explained // len(ties)) == 0]
 
 
 def posterior_of(model: Latent, rows: Rows, point: FloatArray) -> Posterior:
