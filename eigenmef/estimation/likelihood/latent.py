@@ -22,7 +22,13 @@ from eigenmef._types import FloatArray
 from eigenmef.estimation.base import Solution
 from eigenmef.estimation.eigen import EigenMEF
 from eigenmef.estimation.eigen.start import starting_point
-from eigenmef.estimation.likelihood.surface import MOST_LEVERAGE, Peak, Surface, limits
+from eigenmef.estimation.likelihood.surface import (
+    MOST_LEVERAGE,
+    Filters,
+    Peak,
+    Surface,
+    limits,
+)
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.inference.absence import absence_pvalue
@@ -78,6 +84,10 @@ class _Search:
         rows = rows_of(self.model, self.problem.sample)
         rows.is_seen[self.ties] = False
         return rows
+
+    @cached_property
+    def filters(self) -> Filters:
+        return Filters(self.model, self.rows)
 
     def solution(self) -> Solution:
         known, parts = self.problem.known, self.model.parts
@@ -218,7 +228,7 @@ class _Search:
         )
 
     def surface(self, point: FloatArray, free: list[int]) -> Surface:
-        return Surface(self.problem, self.rows, point, free, self.move)
+        return Surface(self.problem, self.filters, point, free, self.move)
 
     def climb(self, point: FloatArray, parts: Parts) -> Peak:
         model = self.model

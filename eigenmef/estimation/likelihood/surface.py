@@ -22,9 +22,9 @@ from eigenmef.models.latent import Latent
 from eigenmef.sample import Sample
 
 MOST_LEVERAGE = 0.95
-_TOLERANCE = 1e-3
+_TOLERANCE, _KEPT = 1e-3, 8
 # Differences: for a score, in coordinates; for the Hessian, in standard errors.
-_FIRST, _SECOND = 2e-5, 2e-3
+_FIRST, _SECOND = 2e-5, 1e-2
 
 
 class Peak(NamedTuple):
@@ -53,6 +53,21 @@ def limits(sample: Sample, move: float) -> dict[str, tuple[float, float]]:
     }
 
 
+class Filters:
+    """One fit's filters. Nearby points share one, so that no step meets a seam."""
+
+    def __init__(self, model: Latent, rows: Rows) -> None:
+        self._model, self._rows, self._kept = model, rows, list[Filter]()
+
+    def near(self, point: FloatArray) -> Filter:
+        fresh = Filter(self._model, self._rows, point, _TOLERANCE)
+        self._kept = [*self._kept[-_KEPT:], fresh]
+        found = next(each for each in self._kept if each.serves_as(fresh))
+        if found is not fresh:
+            self._kept.pop()
+        return found
+
+
 class Surface:
     """The likelihood over the entries ``free``, round ``origin``.
 
@@ -62,13 +77,14 @@ class Surface:
     def __init__(
         self,
         problem: Problem,
-        rows: Rows,
+        filters: Filters,
         origin: FloatArray,
         free: Sequence[int],
         move: float,
     ) -> None:
         assert isinstance(model := problem.model, Latent)
-        self.model, self.rows, self.origin, self.free = model, rows, origin, list(free)
+        self.model, self.origin, self.free = model, origin, list(free)
+        self._filters = filters
         names, sample = model.point_names, problem.sample
         ranges = {k: sorted([0, sign * np.inf]) for k, sign in problem.signs.items()}
         ranges |= {names.index(name): list(ends) for name, ends in model.ranges.items()}
@@ -118,7 +134,7 @@ class Surface:
         axes = solve_triangular(root, self._tangents(point)[::-1], lower=True)
         pairs = np.array(np.tril_indices(count))
         moves = _SECOND * np.vstack([0 * axes[0], axes, axes[pairs].sum(axis=0)])
-        density = Filter(self.model, self.rows, point, _TOLERANCE)
+        density = self._filters.near(point)
         centre, *others = (
             logs.sum() for logs in density.log_densities(self._moved(point, moves))
         )
@@ -171,7 +187,7 @@ class Surface:
             moves = _FIRST * np.vstack([0 * point, self._tangents(point)])
         except np.linalg.LinAlgError:
             return nowhere
-        density = Filter(self.model, self.rows, point, _TOLERANCE)
+        density = self._filters.near(point)
         logs = density.log_densities(self._moved(point, moves))
         centre = next(logs)
         scores = np.array([(each - centre) / _FIRST for each in logs])

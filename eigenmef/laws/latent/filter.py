@@ -83,7 +83,7 @@ class Filter:
         shortest, usual = np.quantile(seen[:: 1 + len(seen) // 1024], [0.1, 0.5])
         # The state's step over a hole is never used.
         self.steps = shared(np.where(rows.is_seen, rows.steps, usual), usual)
-        self.parts, self.most, self.overlap = 1, 0, 0
+        self.parts, self.most, self.overlap, self.cells = 1, 0, 0, range(0)
         some = slice(None, None, 1 + self.count // 128)
         self.parts = count_parts(self.step(point, some))
         jumps, law = model.jumps(point), model.variance(point)
@@ -107,9 +107,20 @@ class Filter:
         codes, self.kinds = np.unique(2 * octaves + rows.is_seen, return_inverse=True)
         self.lengths, self.is_seen = usual * 2 ** (codes // 2 / _LENGTHS), codes % 2
         self.cells = cell_range(law, self.lengths[0])
-        # The rate at which Kalman's filter of log V would forget.
-        rate = math.hypot(law.kappa * usual, law.eps * math.sqrt(usual / 4))
+        # The rate at which Kalman's filter of log V would forget, where it is slowest.
+        rate = math.hypot(law.kappa * usual, law.calmest_log_sd * math.sqrt(usual / 4))
         self.overlap = math.ceil(min(-math.log(tolerance) / rate, _BLOCK // 2))
+
+    def serves_as(self, other: Filter) -> bool:
+        """Whether these frozen choices are about those of ``other``."""
+        if (self.parts, bool(self.overlap)) != (other.parts, bool(other.overlap)):
+            return False
+        ours, theirs = self.cells, other.cells
+        is_near = np.allclose(
+            [ours.start, ours.stop], [theirs.start, theirs.stop], 0.05, 1
+        )
+        overlaps = np.isclose(self.overlap, other.overlap, 0.2)
+        return bool(is_near and overlaps and abs(self.most - other.most) <= 1)
 
     def step(self, point: FloatArray, rows: slice | IntArray) -> Step:
         some, inner = self.rows.at(rows), self.model.diffusion_point(point)

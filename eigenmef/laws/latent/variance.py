@@ -39,6 +39,11 @@ class LogNormalVariance:
     def _variance(self, u: Floats) -> Floats:
         return np.exp(u - self._spread**2 / 2)
 
+    @property
+    def calmest_log_sd(self) -> float:
+        """The volatility of ``log V``, at the likely level where that is least."""
+        return self.eps
+
     def extent(self) -> FloatArray:
         """The least and the greatest ``u`` that a grid needs."""
         return self._spread * ndtri(_TAILS) * [1, -1]
@@ -96,6 +101,11 @@ class SquareRootVariance:
     @property
     def _law(self) -> SquareRootLaw:
         return SquareRootLaw(Pearson(self.kappa, 1.0, c1=self.eps**2), 0.0, False)
+
+    @property
+    def calmest_log_sd(self) -> float:
+        """The volatility of ``log V``, at the likely level where that is least."""
+        return self.eps * math.sqrt(self._shape / gammainccinv(self._shape, 0.05))
 
     def extent(self) -> FloatArray:
         """The least and the greatest ``u`` that a grid needs."""
