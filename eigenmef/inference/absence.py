@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import chdtrc
 
 from eigenmef.inference.pivots import LARGEST_SCORE, Pivot
@@ -17,6 +18,8 @@ from eigenmef.inference.pivots import LARGEST_SCORE, Pivot
 # The chi-square nearest the simulated law, for each part with all its parameters free.
 # Jumps of any law first show in two things, the skewness and the kurtosis.
 _DEGREES = {"intensity": 2.0, "vol_eps": 2.5}
+# Fuller's (1976) quantiles and their probabilities; the last continues their tail.
+_FULLER = (0.85, 11.3, 14.1, 16.9, 20.7, 150), (0.9, 0.1, 0.05, 0.025, 0.01, 1e-16)
 
 
 def absence_pvalue(
@@ -30,12 +33,20 @@ def absence_pvalue(
     return float(chdtrc(df + others, max(statistic, 0)))
 
 
+def unit_root_pvalue(kappa_T: float) -> float:
+    """Of a hidden variance that does not revert, from its rate times the span.
+
+    That has the law of Dickey and Fuller's coefficient test (So and Li 1999).
+    """
+    return float(np.exp(np.interp(kappa_T, _FULLER[0], np.log(_FULLER[1]))))
+
+
 @dataclass(frozen=True)
 class IfPresent:
     """A pivot that refuses no value more firmly than the part's absence is refused.
 
     ``reach`` is the score of that test, and ``ends`` the parameter's range. The one
-    whose zero removes the part is bounded above all the same.
+    whose zero is the absence is bounded above all the same.
     """
 
     pivot: Pivot

@@ -36,6 +36,8 @@ class Design(NamedTuple):
     variance: str = "lognormal"
     nobs: int = 5000
     dt: float = 1 / 252
+    #: Its share of the paths that a study is asked for; slow fits get fewer.
+    share: float = 1.0
 
 
 # The drift and the volatility of X on the line, and of log X on the half-line.
@@ -180,6 +182,7 @@ BOTH = {
         "brownian",
         "square-root",
         dt=1 / 250,
+        share=0.3,
     ),
     "Both on Vasicek": Design(
         JumpDiffusion(StochasticVolatility(Vasicek())),

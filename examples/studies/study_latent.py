@@ -1,12 +1,14 @@
 """Bias, coverage and width of fits with jumps or stochastic volatility; lr_test's size.
 
-Bias is the median error in standard errors. Width is the median interval's over 3.92
-robust deviations of the estimates, so that one is as narrow as a true interval can be.
+The paths, of 2,000 to 5,000 steps, are from a fine-step simulator that shares no code
+with the package. Bias is the median error in standard errors. Width is the median
+interval's over 3.92 robust deviations of the estimates, so that one is as narrow as a
+true interval can be. An estimate with no interval counts as a miss.
 """
 
+import math
 import zlib
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -74,20 +76,27 @@ def absence(design: Design, fit: object) -> tuple[float, bool]:
 def size(name: str, design: Design, paths: int, n_jobs: int = 1) -> dict[str, float]:
     pvalues, said = np.transpose(outcomes(name, design, absence, paths, n_jobs))
     levels = {f"{level:.0%}": np.mean(pvalues < level) for level in (0.01, 0.05, 0.1)}
-    return {"fitted": len(said) / paths} | levels | {"summary says so": said.mean()}
+    return (
+        {"paths": paths, "fitted": len(said)}
+        | levels
+        | {"summary says so": said.mean()}
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = study_parser(__doc__, paths=200).parse_args(argv)
     chosen = matching(JUMPS | VOLATILITY | BOTH | NULLS, options.only)
-    measure = partial(size, paths=options.paths, n_jobs=options.n_jobs)
+    sizes = {}
     for name, design in chosen.items():
-        if name not in NULLS:
-            # The fits with jumps alone are ten times as quick.
-            paths = options.paths * (2 if name in JUMPS else 1)
+        # Each part that a model has makes its fits several times as slow.
+        factor = 0.5 if name in BOTH else 1 if design.model.variance_kind else 2
+        paths = math.ceil(options.paths * factor * design.share)
+        if name in NULLS:
+            sizes[name] = size(name, design, paths, options.n_jobs)
+        else:
             table = recovery(name, design, paths, options.n_jobs)
             print_table(table.attrs["title"], table, 2)
-    if sizes := {k: measure(k, v) for k, v in chosen.items() if k in NULLS}:
+    if sizes:
         print_table("Size of lr_test", pd.DataFrame(sizes).T)
 
 

@@ -199,6 +199,14 @@ def test_a_fit_says_when_there_is_nothing_to_add():
         assert test.pvalue == pytest.approx(fit.lr_test({switch: 0}).pvalue, abs=0.01)
 
 
+def test_a_variance_that_does_not_revert_has_no_level():
+    moves = np.random.default_rng(0).standard_normal(500) * np.geomspace(1, 8, 500)
+    model = StochasticVolatility(BrownianMotion())
+    fit = MaximumLikelihood(model).fit(moves.cumsum(), dt=1, fixed={"rho": 0})
+    assert fit.conf_int().loc["eps"].tolist() == [0, np.inf]
+    assert "eps, is not identified" in " ".join(str(fit.summary()).split())
+
+
 def test_likelihood_ratios_between_the_families(prices, bates):
     merton, kou = (MaximumLikelihood(m).fit(prices) for m in (Merton(), Kou()))
     assert bates.lr_test(merton).pvalue < 1e-6

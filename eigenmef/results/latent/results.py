@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from eigenmef.exceptions import ModelError
-from eigenmef.inference.absence import IfPresent
+from eigenmef.inference.absence import IfPresent, unit_root_pvalue
 from eigenmef.inference.pivots import (
     Deviation,
     Gamma,
@@ -157,26 +157,43 @@ class LatentResults(FitResults):
         model, errors = self.diffusion, np.zeros(len(self.point))
         variances = np.maximum(self._sandwich.covariance, self._sandwich.modelled)
         errors[list(self.free)] = self._scales * np.sqrt(variances.diagonal())
-        part_of = {name: part for part, names in model.parts.items() for name in names}
         for k in self._estimated:
-            name = model.point_names[k]
-            if name in part_of and not self._is_shown(name, part_of[name]):
-                yield k, IfPresent(Unidentified(), 0, model.ranges[name], False)
-            elif (name in part_of or name == "eps") and (
-                errors[k] or name == "jump_sd"
-            ):
-                pivot, part = self._pivot(name, errors[k]), part_of.get(name, "")
-                if part in self._absence:
-                    reach = -ndtri(self._absence[part] / 2)
-                    pivot = IfPresent(pivot, reach, model.ranges[name], name == part)
+            if (name := model.point_names[k]) not in (*model.ranges, "eps"):
+                continue
+            pivot: Pivot | None = None
+            if errors[k] or name == "jump_sd" and self._values["intensity"]:
+                pivot = self._pivot(name, errors[k])
+            for switch, pvalue in self._doubts(name):
+                ends, reach = model.ranges.get(name, (0, math.inf)), -ndtri(pvalue / 2)
+                if pivot or pvalue == 1:
+                    is_switch = name == switch and pivot is not None
+                    pivot = IfPresent(pivot or Unidentified(), reach, ends, is_switch)
+            if pivot:
                 yield k, pivot
 
-    def _is_shown(self, name: str, part: str) -> bool:
-        """Not without its part; and one jump says nothing of the law of their sizes."""
-        values = self._values
-        if name in ("jump_mean", "jump_sd") and "jump_sd" not in self.fixed:
-            return values["intensity"] * self.sample.span > 1.5
-        return values[part] > 0
+    def _doubts(self, name: str) -> Iterator[tuple[str, float]]:
+        """Each parameter whose zero would leave this one unbounded, and its p-value."""
+        values, span = self._values, self.sample.span
+        for part, names in self.diffusion.parts.items():
+            if name in names:
+                yield part, self._absence.get(part, 0.0) if values[part] else 1.0
+        # One jump says nothing of the law of their sizes.
+        is_size = name in ("jump_mean", "jump_sd") and "jump_sd" not in self.fixed
+        if is_size and values["intensity"] * span < 1.5:
+            yield "intensity", 1.0
+        # A variance that does not revert has no long-run level.
+        if name in ("vol_kappa", "eps") and self._variance_may_wander:
+            yield "vol_kappa", self._variance_may_wander
+
+    @property
+    def _variance_may_wander(self) -> float:
+        """The p-value of that, on two sides; zero where the question does not arise."""
+        if self._absence.get("vol_eps", 1) > 0.05 or "vol_kappa" in self.fixed:
+            return 0.0
+        rate = self._values["vol_kappa"]
+        if "vol_kappa" in self.at_bound and rate * self.sample.dt < 0.01:
+            return 1.0
+        return min(2 * unit_root_pvalue(rate * self.sample.span), 1)
 
     def _pivot(self, name: str, error: float) -> Pivot:
         """Normal in a log or logit scale; the sizes of jumps as in a small sample."""
@@ -232,6 +249,11 @@ class LatentResults(FitResults):
         if values.get("vol_eps") and "vol_eps" not in absent and model.variance_kind:
             life = self.sample.duration(math.log(2) / values["vol_kappa"])
             yield f"Half of a shock to the variance is gone in {life}."
+            if self._variance_may_wander >= alpha:
+                yield (
+                    "But the sample does not show that it reverts at all, so its "
+                    "long-run level, eps, is not identified."
+                )
 
     def _forecasts(
         self,
