@@ -1,4 +1,4 @@
-"""Test and fit one-dimensional diffusions."""
+"""Test and fit diffusions, with jumps, stochastic volatility or several series."""
 
 from eigenmef import models
 from eigenmef.estimation import EigenMEF, EigenMEFResults, MaximumLikelihood
@@ -12,7 +12,7 @@ from eigenmef.hypothesis import (
 from eigenmef.nonparametric import KernelDiffusion
 from eigenmef.study import backtest, by_column, compare, estimates_table, rolling
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BreakTest",
