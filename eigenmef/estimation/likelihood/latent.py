@@ -15,13 +15,11 @@ from itertools import chain, combinations
 from operator import attrgetter, itemgetter
 
 import numpy as np
-from scipy.special import ndtri
 
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
 from eigenmef.estimation.base import Solution
-from eigenmef.estimation.eigen import EigenMEF
-from eigenmef.estimation.eigen.start import starting_point
+from eigenmef.estimation.likelihood.latent_starts import Starts, Values
 from eigenmef.estimation.likelihood.surface import (
     MOST_LEVERAGE,
     Filters,
@@ -39,7 +37,6 @@ from eigenmef.models.latent import Latent
 from eigenmef.results.latent.rows import excess_ties, latent_residuals, rows_of
 
 Parts = frozenset[str]
-Values = dict[str, float]
 
 # Where all the jumps go one way, by p_up, the other way has no size.
 _IDLE_SIZES: dict[float, str] = {0: "mean_up", 1: "mean_down"}
@@ -49,12 +46,8 @@ _CLEAR = 0.005
 _SETTLED = 0.3
 # The squared scores of fewer jumps than this say too little for a robust covariance.
 _FEW_JUMPS = 30
-# Starts: the jumps in a step, and the least share of the variance that they give.
-_JUMP_STARTS, _LEAST_SHARE = (0.01, 0.05, 0.25), 0.1
 # A start this little below the best log-likelihood may lead to a higher maximum.
 _WORTH_A_SEARCH = 10
-# The variance's reversion in a step, and its long-run spread.
-_VARIANCE_START = 0.02, 0.8
 
 
 def latent_solution(problem: Problem, start: Mapping[str, float]) -> Solution:
@@ -89,6 +82,10 @@ class _Search:
     def filters(self) -> Filters:
         return Filters(self.model, self.rows)
 
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.problem, self.model, self.rows, self.given)
+
     def solution(self) -> Solution:
         known, parts = self.problem.known, self.model.parts
         allowed = [part for part in parts if known.get(part) != 0]
@@ -121,17 +118,17 @@ class _Search:
 
     def peak(self, parts: Parts, smaller: Mapping[Parts, Peak]) -> Peak:
         """The highest that is reached from the maxima with one part fewer."""
+        origin = self.point(self.starts.diffusion, parts)
         if not parts:
-            return self.climb(self.origin, parts)
-        best = Peak(-np.inf, self.origin, [], [])
+            return self.climb(origin, parts)
+        best = Peak(-np.inf, origin, [], [])
         for added in sorted(parts):
             below = smaller[parts - {added}]
             # A second route is needed only where the first ended too low.
             if best.llf > below.llf:
                 continue
             values = dict(zip(self.model.point_names, below.point, strict=True))
-            starts = self.jump_starts if added == "intensity" else self.variance_starts
-            for group in starts(values):
+            for group in self.starts.adding(added, values):
                 points = [self.point(values | each, parts) for each in group]
                 llf, point = max(((self.llf(p), p) for p in points), key=itemgetter(0))
                 if llf > best.llf - _WORTH_A_SEARCH or "jump_sd" in self.problem.known:
@@ -143,78 +140,6 @@ class _Search:
                 best = max(best, self.climb(point, parts), key=attrgetter("llf"))
         return best
 
-    def variance_starts(self, _: Values) -> list[list[Values]]:
-        kappa = _VARIANCE_START[0] * self.problem.sample.nobs / self.problem.sample.span
-        return [
-            [{"vol_kappa": kappa, "vol_eps": _VARIANCE_START[1] * (2 * kappa) ** 0.5}]
-        ]
-
-    def jump_starts(self, values: Values) -> list[list[Values]]:
-        """Jumps that give a share of the variance; and a few, as large as any move."""
-        sample, (shocks, moves) = self.problem.sample, self.sizes
-        variance = np.mean(moves**2)
-
-        def start(expected: float, size: float, eps: float) -> Values:
-            start = {"intensity": expected * sample.nobs / sample.span, "eps": eps}
-            if self.model.sizes == "normal":
-                return start | {"jump_sd": size}
-            return start | {"p_up": 0.5, "mean_up": 0.7 * size, "mean_down": 0.7 * size}
-
-        # Under a constant volatility, they give what the middle of the moves does not.
-        calm = (np.median(shocks) / ndtri(0.75)) ** 2 / np.mean(shocks**2)
-        has_variance = self.model.variance_kind and values["vol_eps"]
-        share = _LEAST_SHARE if has_variance else max(1 - calm, _LEAST_SHARE)
-        eps = values["eps"] * math.sqrt(1 - share)
-        few = 2 / sample.nobs, 0.7 * moves.max(), values["eps"] if has_variance else eps
-        many = [start(n, math.sqrt(share * variance / n), eps) for n in _JUMP_STARTS]
-        if "jump_sd" not in self.problem.known:
-            return [many, [start(*few)]]
-        # Jumps of a given spread have a maximum for each size that the moves have.
-        return [
-            [each | {"jump_mean": sign * each["jump_sd"]}]
-            for each in many
-            for sign in (-1, 1)
-        ]
-
-    @cached_property
-    def origin(self) -> FloatArray:
-        """The diffusion's estimates from its moments, which jumps do not mislead."""
-        inner, sample = self.model.diffusion, self.problem.sample
-        held, given = (
-            {name: value for name, value in each.items() if name in inner.param_names}
-            for each in (self.problem.known, self.given)
-        )
-        try:
-            point = (
-                EigenMEF(inner)
-                .fit(sample, fixed=held, start_params=given, observed="points")
-                .point
-            )
-        except EstimationError:
-            if inner.uses_time:
-                raise
-            point = starting_point(Problem(inner, sample, held), given)
-        point = np.insert(point, -1, np.zeros(len(self.model.ranges)))
-        for k, sign in self.problem.signs.items():
-            point[k] *= sign * point[k] > 0
-        return self.point(
-            dict(zip(self.model.point_names, point, strict=True)), frozenset()
-        )
-
-    @cached_property
-    def sizes(self) -> tuple[FloatArray, FloatArray]:
-        """Of the plain diffusion's shocks, and of its moves in the scale of jumps."""
-        outcome = Filter(self.model, self.rows, self.origin, 1).outcome(
-            self.origin, slice(None)
-        )
-        return np.abs(outcome.shock[self.rows.is_seen]), np.abs(
-            outcome.move[self.rows.is_seen]
-        )
-
-    @cached_property
-    def move(self) -> float:
-        return float(np.median(self.sizes[1]) / ndtri(0.75))
-
     def point(self, values: Values, parts: Parts) -> FloatArray:
         """With the known values in place, but for those that would add a part."""
         absent = set(self.model.parts) - parts
@@ -223,12 +148,11 @@ class _Search:
 
     def llf(self, point: FloatArray) -> float:
         density = Filter(self.model, self.rows, point, 1e-2)
-        return np.nan_to_num(
-            next(density.log_densities(point[None])).sum(), nan=-np.inf
-        )
+        llf = next(density.log_densities(point[None])).sum()
+        return -np.inf if np.isnan(llf) else llf
 
     def surface(self, point: FloatArray, free: list[int]) -> Surface:
-        return Surface(self.problem, self.filters, point, free, self.move)
+        return Surface(self.problem, self.filters, point, free, self.starts.usual_move)
 
     def climb(self, point: FloatArray, parts: Parts) -> Peak:
         model = self.model
@@ -248,7 +172,7 @@ class _Search:
     def at(self, peak: Peak, parts: Parts) -> Solution | None:
         """The solution at a peak, if that is a proper maximum."""
         names, sample = self.model.point_names, self.problem.sample
-        bounds = limits(sample, self.move)
+        bounds = limits(sample, self.starts.usual_move)
         values = dict(zip(names, peak.point, strict=True))
         estimated = parts.intersection(self.problem.free_names)
         if any(values[p] < 1.01 * bounds[p][0] for p in estimated):
@@ -287,12 +211,12 @@ class _Search:
         )
 
     def failure(self) -> EstimationError:
-        sample, moves = self.problem.sample, self.sizes[1]
+        sample, moves = self.problem.sample, self.starts.sizes[1]
         row = np.flatnonzero(self.rows.is_seen)[moves.argmax()]
         return EstimationError(
             f"The search found no maximum of {self.model.name}'s likelihood on this "
             f"data. The largest move, on {sample.label(row + 1)}, is "
-            f"{moves.max() / self.move:,.0f} times the usual one. "
+            f"{moves.max() / self.starts.usual_move:,.0f} times the usual one. "
             "Correct it if it is a bad "
             f"quote{'' if self.model.sizes else ', or add jumps'}. Else choose a "
             "simpler model, or hold a parameter with fixed={...}."

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray, Floats
+from eigenmef._types import FloatArray
 from eigenmef.exceptions import ModelError
-from eigenmef.laws import Stretch, decayed_time
 from eigenmef.laws.latent import Filter, Paths, Posterior, Prediction, Rows
 from eigenmef.laws.latent.variance import mean_over_step
 from eigenmef.models.latent import Latent
-from eigenmef.results.estimate import Estimate, small_offsets
-from eigenmef.results.forecasting import ForecastOrigin, Widening, widening
+from eigenmef.results.estimate import Estimate
 from eigenmef.results.latent.rows import posterior_of, rows_of
+from eigenmef.results.latent.widening import error_widening, narrowed
 from eigenmef.results.scoring import ScoredForecasts
 from eigenmef.sample import Sample
 
@@ -56,7 +54,7 @@ def forecast_bands(
     mean, sd, bounds = table[0], table[1], np.split(table[2:], 2)
     if not parameter_uncertainty:
         return mean, bounds[0], bounds[1]
-    wider = _widening(fit, x0, horizons, mean, sd, sd[0])
+    wider = error_widening(fit, x0, horizons, mean, sd, sd[0])
     return mean, *wider.bounds(bounds[0], bounds[1], 1.0)
 
 
@@ -80,8 +78,8 @@ def _one_step(
 ) -> FloatArray:
     density, which, sd = prediction.posterior.filter, prediction.rows, prediction.sd
     rows = density.rows.at(which)
-    wider = _widening(fit, rows.start, rows.steps, prediction.mean, sd, sd)
-    end, log_slope = _narrowed(wider, rows.end)
+    wider = error_widening(fit, rows.start, rows.steps, prediction.mean, sd, sd)
+    end, log_slope = narrowed(wider, rows.end)
     lower, upper = prediction.quantiles(probabilities)
     pit = ndtr(prediction.normal_scores(end))
     log_score = prediction.log_density(end) + log_slope
@@ -103,17 +101,13 @@ def _simulated(
         start, level = paths.state, paths.level
         values = paths.advance(rows.steps[cut:], times[:, cut:])[-1:]
         mean, sd, lower, upper = _summary(values, probabilities)
-        wider = _widening(
+        wider = error_widening(
             fit, rows.start[0], rows.steps.sum(), mean, sd, prediction.sd[k]
         )
-        end, log_slope = _narrowed(wider, rows.end[-1:])
+        end, log_slope = narrowed(wider, rows.end[-1:])
 
         ones, length = np.ones(len(start)), rows.steps[cut:].sum()
-        span = (
-            None
-            if rows.times is None
-            else np.outer([times[0, cut], times[1, -1]], ones)
-        )
+        span = np.outer([times[0, cut], times[1, -1]], ones)
         last = Rows(start, end * ones, length * ones, span, ones > 0)
         rest, jumps = Filter(density.model, last, fit.point, 1e-3), paths.jumps
         if paths.law:
@@ -145,11 +139,8 @@ def _paths(posterior: Posterior, prediction: Prediction, k: int, count: int) -> 
     """From the start of row ``k``, seeded by that row's number."""
     row, density, level = prediction.rows[k], posterior.filter, None
     if posterior.chain and prediction.law is not None:
-        nodes = (
-            prediction.law[k]
-            .cumsum()[:-1]
-            .searchsorted((np.arange(count) + 0.5) / count)
-        )
+        shares = (np.arange(count) + 0.5) / count
+        nodes = prediction.law[k].cumsum()[:-1].searchsorted(shares)
         level = posterior.chain[0].variance[nodes]
     state = np.full(count, density.rows.start[row])
     rng = np.random.Generator(np.random.SFC64(row))
@@ -163,75 +154,3 @@ def _summary(values: FloatArray, probabilities: list[float]) -> FloatArray:
     ranks = np.ceil(shares * values.shape[1]).astype(int) - 1
     below, above, *quantiles = ordered[:, ranks].T
     return np.array([ordered.mean(axis=1), (above - below) / 2, *quantiles])
-
-
-def _widening(
-    fit: Estimate,
-    x0: Floats,
-    times: Floats,
-    mean: FloatArray,
-    sd: FloatArray,
-    first_sd: Floats,
-) -> Widening:
-    """For the error of the estimates. The tails stay the model's own."""
-    model, normal = fit.diffusion, np.full(len(mean), np.inf)
-    if model.uses_time:
-        # No line stands for such a drift, so each estimate costs as in a regression.
-        count = sum(k < len(model.drift_names) for k in fit.free)
-        ratio = 1 + count / fit.nobs * (sd / first_sd) ** 2
-    else:
-        spread = mean - sd, mean, mean + sd
-        ratio = widening(fit, ForecastOrigin(x0), times, *spread, True).ratio
-    return Widening(
-        model.support, mean, ratio * (1 + _variance_error(fit, times)), normal
-    )
-
-
-def _variance_error(fit: Estimate, times: Floats) -> Floats:
-    """The variance of the log of the variance over these times, by the delta method.
-
-    An estimated variance widens a forecast by this share, as in Student's law.
-    """
-    model, free, sample = cast(Latent, fit.diffusion), list(fit.free), fit.sample
-    x, t = sample.values[-1], sample.times[1, -1] if model.uses_time else None
-    slope = Stretch.central(*model.support).slope(x)
-
-    def log_variance(point: FloatArray) -> Floats:
-        jumps, law = model.jumps(point), model.variance(fit.point)
-        now, later = (
-            (p[-1] * model.sigma(x, p, t) * slope) ** 2 for p in (fit.point, point)
-        )
-        # The volatility of today is filtered; only the long-run level is an estimate.
-        kept = decayed_time(law.kappa, times) / times if law else 0 * times
-        variance = kept * now + (1 - kept) * later
-        if jumps:
-            sizes, weights = jumps.quadrature()
-            # Jumps bear on a band only as far as one is likely within it.
-            variance += (
-                jumps.intensity
-                * (weights @ sizes**2)
-                * -np.expm1(-fit.point[model.point_names.index("intensity")] * times)
-            )
-        return np.log(variance)
-
-    offsets, centre = small_offsets(fit, free), log_variance(fit.point)
-    moved = fit.point + np.eye(len(fit.point))[free] * np.c_[offsets]
-    slopes = (
-        np.reshape(
-            [log_variance(p) - centre for p in moved], (len(free), np.size(times))
-        )
-        / np.c_[offsets]
-    )
-    return np.minimum((slopes * (fit.covariance @ slopes)).sum(axis=0), 1)
-
-
-def _narrowed(wider: Widening, observed: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The value that ``wider`` moves to ``observed``, and the log of its slope."""
-    factor, found = np.sqrt(wider.ratio), []
-    for stretch in wider.stretch(-1), wider.stretch(1):
-        end = stretch.inverse(stretch.value(observed) / factor)
-        found.append(
-            [end, np.log(stretch.slope(observed) / (factor * stretch.slope(end)))]
-        )
-    end, log_slope = np.where(observed < wider.median, *found)
-    return end, log_slope

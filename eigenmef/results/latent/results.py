@@ -232,11 +232,11 @@ class LatentResults(FitResults):
                 if values[part]
                 else f", so {names} are not identified, and are set to zero."
             )
-        if absent:
-            yield (
-                "Fit the model without that part."
-                if len(absent) == 1
-                else f"Fit {model.diffusion.name}."
+        if len(absent) == 2 and any(values[part] for part in absent):
+            yield "Each is tested beside the other, so try the model with one of them."
+        elif absent:
+            yield "Fit the model without " + (
+                "them." if len(absent) == 2 else "that part."
             )
         if values.get("intensity") and "intensity" not in absent and model.sizes:
             wait = self.sample.duration(1 / values["intensity"])
