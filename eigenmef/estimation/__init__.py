@@ -3,10 +3,11 @@
 # Each of these registers the solver of its model.
 import eigenmef.estimation.linear_system
 import eigenmef.estimation.systems.solver  # noqa: F401
-from eigenmef.estimation.base import Estimator, Solution
+from eigenmef.estimation.base import Estimator
 from eigenmef.estimation.eigen import EigenMEF
 from eigenmef.estimation.likelihood import MaximumLikelihood
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.results import FitResults
 
 EigenMEFResults = FitResults

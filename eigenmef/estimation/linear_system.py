@@ -21,8 +21,8 @@ from eigenmef.estimation.autoregression import (
     continuous_form,
     regress,
 )
-from eigenmef.estimation.base import Solution, solve_states
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution, solve_states
 from eigenmef.exceptions import EstimationError
 from eigenmef.inference.sandwich import balanced_inverse, hat_diagonal
 from eigenmef.laws.linear_system import step_integrals, times_rows

@@ -88,8 +88,10 @@ class Problem:
         steps = sample.steps if isinstance(sample.steps, float) else sample.steps[rows]
         return sample.start[rows], sample.end[rows], steps
 
+    def releasing(self, names: tuple[str, ...]) -> Problem:
+        """The problem in which these parameters are free too."""
+        known = {name: v for name, v in self.known.items() if name not in names}
+        return replace(self, known=known) if names else self
+
     def with_eps_free(self) -> Problem:
-        noise = self.model.noise_names
-        return replace(
-            self, known={k: self.known[k] for k in self.known if k not in noise}
-        )
+        return self.releasing(self.model.noise_names)

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, IntArray
 from eigenmef.estimation import EigenMEF, Estimator
-from eigenmef.estimation.base import eps_is_plausible
 from eigenmef.estimation.eigen.regression import regress, regression_shape
+from eigenmef.estimation.given_eps import eps_is_plausible
 from eigenmef.estimation.plan import Plan
 from eigenmef.estimation.problem import Problem
 from eigenmef.inference.sandwich import sandwich

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenmef.estimation.base import Estimator, Solution
+from eigenmef.estimation.base import Estimator
 from eigenmef.estimation.eigen.noiseless import noiseless_covariance
 from eigenmef.estimation.eigen.solver import one_step_root, root_within_bounds
 from eigenmef.estimation.observed.kinds import POINTS
 from eigenmef.estimation.observed.solver import filtered_root
 from eigenmef.estimation.plan import plan_of
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import ModelError
 from eigenmef.models.base import Params, as_number
 from eigenmef.models.multivariate import require_one_state

@@ -12,9 +12,9 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats
-from eigenmef.estimation.base import Solution
 from eigenmef.estimation.eigen.failures import alternates, noiseless, unidentified
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EstimationError
 from eigenmef.inference.sandwich import Equations
 from eigenmef.laws import Pearson, decayed_time

@@ -12,7 +12,6 @@ import numpy as np
 
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
-from eigenmef.estimation.base import Solution
 from eigenmef.estimation.eigen.equations import System, linearize, units_of
 from eigenmef.estimation.eigen.failures import (
     alternates,
@@ -28,6 +27,7 @@ from eigenmef.estimation.eigen.innovations import (
 from eigenmef.estimation.eigen.regression import regression_root, regression_shape
 from eigenmef.estimation.eigen.start import starting_point
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.inference.sandwich import hat_diagonal
 from eigenmef.laws import GridMoments

@@ -7,21 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenmef._types import FloatArray
-from eigenmef.estimation.base import Estimator, Solution
+from eigenmef.estimation.base import Estimator
 from eigenmef.estimation.chart import Chart, curves_near, matching_point
 from eigenmef.estimation.likelihood.latent import latent_solution
 from eigenmef.estimation.likelihood.starts import highest_summit
 from eigenmef.estimation.observed.kinds import AVERAGES, NOISY
 from eigenmef.estimation.observed.solver import filtered_root
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import ModelError
-from eigenmef.laws import Residuals
 from eigenmef.models.latent import Latent
 from eigenmef.results import FitResults
-from eigenmef.results.latent import LatentResults
-from eigenmef.results.latent.rows import latent_log_density, latent_residuals
-from eigenmef.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -87,31 +83,6 @@ class MaximumLikelihood(Estimator):
         if not _is_gaussian(problem):
             return super().solve_observed(problem, start)
         return filtered_root(problem, self.observed, start)
-
-    @property
-    def results_class(self) -> type[FitResults]:
-        """What `fit` returns for this model."""
-        return (
-            LatentResults if isinstance(self.model, Latent) else super().results_class
-        )
-
-    def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
-        """Each row less its mean given the earlier ones."""
-        if isinstance(self.model, Latent):
-            return latent_residuals(self.model, sample, point)
-        return super().residuals(sample, point)
-
-    def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
-        """Each transition's term in ``llf``."""
-        if isinstance(self.model, Latent):
-            return latent_log_density(self.model, sample, point)
-        return super().log_density(sample, point)
-
-    def density_name(self, point: FloatArray) -> str:
-        """What a summary calls `log_density`."""
-        if isinstance(self.model, Latent):
-            return "grid filter" if self.model.variance_kind else "Poisson mixture"
-        return super().density_name(point)
 
     def bounds_met(self, fit: FitResults, other: FitResults) -> int | None:
         """On how many of ``fit``'s bounds ``other`` lies, for `FitResults.lr_test`.

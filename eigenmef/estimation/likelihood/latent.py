@@ -18,7 +18,6 @@ import numpy as np
 
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
-from eigenmef.estimation.base import Solution
 from eigenmef.estimation.likelihood.latent_starts import Starts, Values
 from eigenmef.estimation.likelihood.surface import (
     MOST_LEVERAGE,
@@ -28,6 +27,7 @@ from eigenmef.estimation.likelihood.surface import (
     limits,
 )
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.inference.absence import absence_pvalue
 from eigenmef.inference.dependence import squares_law

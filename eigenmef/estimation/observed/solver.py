@@ -13,7 +13,6 @@ import numpy as np
 
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
-from eigenmef.estimation.base import Solution
 from eigenmef.estimation.chart import Curves, curves_near
 from eigenmef.estimation.eigen.solver import root_within_bounds
 from eigenmef.estimation.eigen.start import starting_point
@@ -21,6 +20,7 @@ from eigenmef.estimation.newton import Search, Summit
 from eigenmef.estimation.observed.filter import Filter
 from eigenmef.estimation.observed.kinds import EPS_OF_MEANS, NOISY, without_noise
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EstimationError
 
 _MOST_LINEARISATIONS = 8

@@ -17,11 +17,11 @@ import numpy as np
 from eigenmef._blocks import blocks
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
-from eigenmef.estimation.base import Solution, solve_states
 from eigenmef.estimation.eigen.failures import unidentified
 from eigenmef.estimation.eigen.solver import collinear
 from eigenmef.estimation.observed.kinds import POINTS, apparent_kind, failure_note
 from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution, solve_states
 from eigenmef.estimation.systems.start import plainest, starting_point
 from eigenmef.exceptions import EstimationError
 from eigenmef.inference.sandwich import balanced_inverse, hat_diagonal

@@ -1,0 +1,201 @@
+"""What differs between families of models: the solver, residuals, density, results.
+
+A new family is a subclass of `Family`, and a line in `family_of`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from eigenmef._types import FloatArray
+from eigenmef.estimation.observed.filter import Filter
+from eigenmef.estimation.observed.kinds import (
+    POINTS,
+)
+from eigenmef.estimation.problem import Problem
+from eigenmef.estimation.solution import Solution, solve_states
+from eigenmef.inference.sandwich import (
+    Equations,
+    hat_diagonal,
+)
+from eigenmef.laws import Residuals, density_name, log_density, state_residuals
+from eigenmef.models.base import Model
+from eigenmef.models.latent import Latent
+from eigenmef.models.linear_system import MultivariateOU
+from eigenmef.models.multivariate import Multivariate
+from eigenmef.results.estimate import drift_gradient
+from eigenmef.results.forecasting import ForecastOrigin
+from eigenmef.results.latent import LatentResults
+from eigenmef.results.latent.rows import latent_log_density, latent_residuals
+from eigenmef.results.linear_system import LinearSystemResults
+from eigenmef.results.multivariate import MultivariateResults
+from eigenmef.results.results import FitResults
+from eigenmef.results.transitions import (
+    normal_log_density,
+    normal_residuals,
+)
+from eigenmef.sample import Sample
+
+
+class Solver(Protocol):
+    """What a family asks of an `Estimator`."""
+
+    def solve(self, problem: Problem, start: Mapping[str, float]) -> Solution: ...
+
+    def solve_observed(
+        self, problem: Problem, start: Mapping[str, float]
+    ) -> Solution: ...
+
+    def _weighted(self, problem: Problem) -> Problem: ...
+
+
+def family_of(model: Model, observed: str = POINTS) -> Family:
+    if isinstance(model, Latent):
+        return Hidden(model, observed)
+    if isinstance(model, MultivariateOU):
+        return LinearSystems(model, observed)
+    if isinstance(model, Multivariate):
+        return Systems(model, observed)
+    return (Family if observed == POINTS else Filtered)(model, observed)
+
+
+@dataclass(frozen=True)
+class Family:
+    """One series of points from a diffusion; the others override what differs."""
+
+    model: Any
+    observed: str
+
+    results_class: ClassVar[type[FitResults]] = FitResults
+
+    def solve(
+        self, solver: Solver, problem: Problem, start: Mapping[str, float]
+    ) -> Solution:
+        solve = solver.solve if self.observed == POINTS else solver.solve_observed
+        return solve(problem, start)
+
+    def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
+        transitions = sample.start, sample.end, sample.steps
+        return state_residuals(self.model, point, *transitions)
+
+    def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
+        return log_density(self.model, point, sample.start, sample.end, sample.steps)
+
+    def density_name(self, point: FloatArray) -> str:
+        return density_name(self.model, point)
+
+    def forecast_origin(
+        self, sample: Sample, point: FloatArray, rows: int | slice
+    ) -> ForecastOrigin:
+        return ForecastOrigin(sample.values[rows])
+
+    def leverage(
+        self, problem: Problem, point: FloatArray, free: tuple[int, ...]
+    ) -> FloatArray:
+        """Each transition's share in its own fitted drift."""
+        model, x, steps = self.model, problem.sample.start, problem.sample.steps
+        drift = [k for k in free if k < len(model.drift_names)]
+        offsets = 1e-6 * np.where(point == 0, 1, point)[drift]
+        design = drift_gradient(model, point, x, drift, offsets)
+        design = design[design.any(axis=1)]
+        return hat_diagonal(design * np.sqrt(steps) / model.sigma(x, point))
+
+    def equations(self, problem: Problem, solution: Solution) -> Equations:
+        """The solution's arrays, with a default for each that it leaves out."""
+        point, scores = solution.point, solution.scores
+        free = problem.free_less(solution.at_bound)
+        variance, resid = solution.model_variance, solution.std_resid
+        if variance is None:
+            variance = scores @ scores.T
+        if resid is None:
+            resid = self.residuals(problem.sample, point).standardized.T
+        if (leverage := solution.leverage) is None:
+            leverage = self.leverage(problem, point, free)
+        in_noise = [problem.in_noise[problem.free.index(k)] for k in free]
+        return Equations(solution.jacobian, scores, variance, resid, leverage, in_noise)
+
+
+class Filtered(Family):
+    """One series of noisy or averaged rows."""
+
+    def _filter(self, sample: Sample, point: FloatArray) -> Filter:
+        return Filter(self.model, self.observed, sample, point)
+
+    def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
+        return self._filter(sample, point).residuals(point)
+
+    def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
+        return self._filter(sample, point).log_density(point)
+
+    def density_name(self, point: FloatArray) -> str:
+        return "normal, filtered"
+
+    def forecast_origin(
+        self, sample: Sample, point: FloatArray, rows: int | slice
+    ) -> ForecastOrigin:
+        return self._filter(sample, point).forecast_origin(point, rows)
+
+
+class Hidden(Family):
+    """A diffusion with jumps or stochastic volatility."""
+
+    results_class = LatentResults
+
+    def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
+        return latent_residuals(self.model, sample, point)
+
+    def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
+        return latent_log_density(self.model, sample, point)
+
+    def density_name(self, point: FloatArray) -> str:
+        return "grid filter" if self.model.variance_kind else "Poisson mixture"
+
+    def equations(self, problem: Problem, solution: Solution) -> Equations:
+        found = super().equations(problem, solution)
+        # Its scores are no functions of squared residuals, as those rows' must be.
+        return found._replace(in_noise=[False] * len(found.in_noise))
+
+
+class Systems(Family):
+    """Several states, or one with ``t``. Each class of model has its own solver."""
+
+    results_class: ClassVar[type[FitResults]] = MultivariateResults
+
+    def solve(
+        self, solver: Solver, problem: Problem, start: Mapping[str, float]
+    ) -> Solution:
+        return solve_states(self.model, solver._weighted(problem), start)
+
+    def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
+        return normal_residuals(self.model, sample, point)
+
+    def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
+        return normal_log_density(self.model, sample, point)
+
+    def density_name(self, point: FloatArray) -> str:
+        return str(self.model.density_name)
+
+    def leverage(
+        self, problem: Problem, point: FloatArray, free: tuple[int, ...]
+    ) -> FloatArray:
+        return np.full(problem.sample.nobs, 1 - problem.residual_share)
+
+    def equations(self, problem: Problem, solution: Solution) -> Equations:
+        model, found = self.model, super().equations(problem, solution)
+        if (size := len(model.states)) == 1:
+            return found._replace(std_resid=found.std_resid.ravel())
+        by_series = np.eye(len(solution.point))[:, len(model.param_names) :]
+        shapes = [name in model.volatility_names for name in model.point_names]
+        by_series[shapes, :size] = 1 / size
+        free = list(problem.free_less(solution.at_bound))
+        return found._replace(by_series=by_series[free])
+
+
+class LinearSystems(Systems):
+    """`MultivariateOU`."""
+
+    results_class = LinearSystemResults
