@@ -34,7 +34,8 @@ from eigenmef.laws.process import Process, check_defined
 #: The inversion's aliasing is ``exp(-2 * _DAMPING)``, and it magnifies rounding by
 #: ``exp(_DAMPING)``.
 _DAMPING = 12.5
-_FEWEST_TERMS, _MOST_TERMS, _MOST_HALVINGS = 32, 2**15, 7
+_FEWEST_TERMS, _MOST_TERMS, _MOST_WORK = 32, 2**15, 2**21
+_MOST_HALVINGS, _MOST_SPLITS = 7, 40
 #: A well this deep, in the log of the speed, holds a path longer than a float can say.
 _OVERFLOW = 1500
 #: How far the potential may bend away from a straight line, in the first cells.
@@ -69,16 +70,20 @@ def passage_probability(
         """Abate and Whitt's (1995) Fourier series, summed by Euler's method."""
         nonlocal terms
         while terms <= _MOST_TERMS:
-            nodes = _DAMPING + 1j * np.pi * np.arange(terms)
-            parts = blocks(terms, 2**17 // len(cells.widths) + 1)
-            transform = np.hstack([_laplace(cells, nodes[k] / horizon) for k in parts])
-            chance, rougher = _euler_weights(terms) @ (transform / nodes).real
+            zoom = _zoom(cells, horizon, terms // _FEWEST_TERMS)
+            nodes = _DAMPING + 1j * np.pi * np.arange(count := terms // zoom)
+            if count * len(cells.widths) > _MOST_WORK:
+                break
+            s, skipped = nodes * zoom / horizon, horizon - horizon / zoom
+            parts = blocks(count, 2**17 // len(cells.widths) + 1)
+            transform = np.hstack([_laplace(cells, s[k], skipped) for k in parts])
+            chance, rougher = _euler_weights(count) @ (transform / nodes).real
             if abs(chance - rougher) < tolerance:
                 return float(chance)
             terms *= 2
         raise ModelError(
-            f"{model.name} has so little noise that it reaches {level:g} at an all but "
-            "fixed time, which is close to the horizon. Move the horizon by a tenth."
+            f"{model.name} has so little noise that its time of reaching {level:g} "
+            "cannot be told from this horizon. Move the horizon, or the level."
         )
 
     return min(max(_extrapolate(invert, generator, level, 8, tolerance), 0.0), 1.0)
@@ -94,8 +99,23 @@ def log_mean_passage_time(
     return _extrapolate(_log_mean, generator, level, 256, tolerance)
 
 
-def _laplace(cells: _Cells, s: np.ndarray) -> np.ndarray:
-    """``E exp(-s T) = u(start) / u(level)``, for the rising root of ``L u = s u``."""
+def _zoom(cells: _Cells, horizon: float, most: int) -> int:
+    """The largest power of two for which the horizon's last ``1 / zoom`` will serve.
+
+    Under a small noise no path arrives early, and a short span needs few terms.
+    Chernoff's bound keeps the aliasing of early arrivals under ``exp(-2 * _DAMPING)``.
+    """
+    if not len(zooms := 2 ** np.arange(1, most.bit_length())):
+        return 1
+    bounds = _laplace(cells, 4 * _DAMPING * zooms / horizon, horizon)
+    return int(zooms[bounds < math.exp(4 * _DAMPING)].max(initial=1))
+
+
+def _laplace(cells: _Cells, s: np.ndarray, shift: float) -> np.ndarray:
+    """``E exp(-s (T - shift))``.
+
+    With no shift it is ``u(start) / u(level)``, for the rising root of ``L u = s u``.
+    """
     widths = cells.widths[:, None]
     drift = np.diff(cells.heights)[:, None] / (2 * widths)
     root = np.sqrt(drift**2 + 2 * s)
@@ -112,7 +132,8 @@ def _laplace(cells: _Cells, s: np.ndarray) -> np.ndarray:
         factor += fade * slope
         slope = (gain + keep * slope) / factor
     ahead = slice(cells.start, None)
-    return np.exp(-cells.widths[ahead] @ rising[ahead]) / growth[ahead].prod(axis=0)
+    exponent = s * shift - cells.widths[ahead] @ rising[ahead]
+    return np.exp(exponent) / growth[ahead].prod(axis=0)
 
 
 @cache
@@ -163,11 +184,17 @@ def _extrapolate(
         start = int(np.abs(faces).argmin())
         return _Cells(way * np.diff(faces) * slopes, 2 * potential, start, behind)
 
-    halves = lay(np.full(len(edges) - 1, 2))
-    (near, far), (first, second) = (
-        values.reshape(-1, 2).T for values in (halves.widths, np.diff(halves.heights))
-    )
-    sags = np.abs(first * far - second * near) / (near + far)
+    # Under a small noise a path lingers where the drift vanishes, so cells close in.
+    for left in reversed(range(_MOST_SPLITS)):
+        halves = lay(np.full(len(edges) - 1, 2))
+        near, far = halves.widths.reshape(-1, 2).T
+        first, second = np.diff(halves.heights).reshape(-1, 2).T * [far, near]
+        sags = np.abs(first - second) / (near + far)
+        is_uneven = np.abs(first - second) > np.abs(first + second) / 5
+        split = np.flatnonzero(is_uneven & (sags > _SAG * most**2))
+        if not (left and len(split)):
+            break
+        edges = np.insert(edges, split + 1, (edges[split] + edges[split + 1]) / 2)
     counts = np.ceil(np.sqrt(sags / _SAG)).clip(1, most).astype(int)
     best = coarse = solve(lay(counts))
     for halvings in range(1, _MOST_HALVINGS + 1):

@@ -74,6 +74,24 @@ def test_vasicek_reaches_its_mean_as_a_brownian_motion_on_another_clock(
     assert chance == pytest.approx(exact, abs=1e-5)
 
 
+@pytest.mark.parametrize("eps", [1e-3, 1e-4, 1e-6])
+@pytest.mark.parametrize("delay", [-5, 0, 3])
+def test_under_a_small_noise_vasicek_lingers_short_of_its_mean(eps, delay):
+    time = delay - np.log(eps)
+    chance, mean = passage(Vasicek(), (1, 1, eps), 0, 1, time)
+    exact = 2 * special.ndtr(-1 / (eps * np.sqrt(np.expm1(2 * time) / 2)))
+    assert chance == pytest.approx(exact, abs=1e-5)
+    assert mean == pytest.approx(np.log(2 / eps) + np.euler_gamma / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("drift", [300, 5000])
+@pytest.mark.parametrize("score", [-30, -2, 0, 1, 30])
+def test_a_time_of_passage_that_is_all_but_fixed(drift, score):
+    time = 1 + score / drift
+    found = passage(BrownianMotion(), (drift, 1), 0, drift, time)
+    assert found == brownian(drift, drift, time)
+
+
 @few
 @given(st.floats(-9, 6), powers(-4, 0.7), sides, units)
 def test_vasiceks_mean_time_is_siegerts_integral(start, distance, side, unit):
