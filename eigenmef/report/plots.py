@@ -75,6 +75,11 @@ def residual_diagnostics(
     count = frame.shape[1]
     layout = (10, 7, 2, 2) if count == 1 else (14, 2.8 * count, count, 4)
     figure, panels = new_figure(*layout)
+    if count > 1:
+        # Measuring the labels of so many panels would take most of the time.
+        figure.set_layout_engine(None)
+        edge = 0.25 / count
+        figure.subplots_adjust(0.06, edge, 0.99, 1 - edge / 2, wspace=0.25, hspace=0.55)
     starts = np.asarray(states, float).reshape(len(frame), count)
     for k, (name, series) in enumerate(frame.items()):
         in_time, quantiles, lags, sizes = panels[4 * k : 4 * k + 4]
@@ -86,6 +91,8 @@ def residual_diagnostics(
         plot_quantiles(quantiles, residuals)
         plot_autocorrelations(lags, residuals)
         _plot_sizes(sizes, residuals, starts[kept, k])
+    for axes in panels[4:]:
+        axes.legend_ = None
     return figure
 
 
