@@ -12,12 +12,42 @@ from pandas.testing import assert_frame_equal
 from eigenmef import (
     DiffusionHypothesisTest,
     EigenMEF,
+    MarkovTest,
     backtest,
     by_column,
     compare,
     rolling,
 )
-from eigenmef.models import CIR, Diffusion, Vasicek
+from eigenmef.models import (
+    CIR,
+    Diffusion,
+    Heston,
+    JumpDiffusion,
+    Merton,
+    MultivariateOU,
+    System,
+    Vasicek,
+)
+
+
+def richer_models(n_jobs):
+    """Jumps, a hidden variance, several series and time, with typed functions."""
+    price = Heston().simulate([0, 3, 2, -0.5, 0.2], x0=1, nobs=260, dt=1 / 52, rng=0)
+    line = Diffusion(lambda x, a: a * x, lambda x: x, support=(0, np.inf))
+    system = System(lambda x, y, a: (y, -a * y - x), states=["x", "y"])
+    pair = system.simulate({"a": 1}, eps=0.3, x0=[1, 0], nobs=220, dt=0.2, rng=0)
+    seasonal = Diffusion(lambda x, t, a, b: a * np.sin(t) - b * x)
+    frames = [
+        compare([JumpDiffusion(line), Heston()], price, n_jobs=n_jobs),
+        by_column(Merton(), np.exp(pair), n_jobs=n_jobs),
+        backtest(Heston(), price, 240, horizon=2, step=10, n_jobs=n_jobs),
+        compare([MultivariateOU(), system], pair, n_jobs=n_jobs),
+        rolling(system, pair, 200, 20, n_jobs=n_jobs),
+        backtest(seasonal, pair["x"], 200, step=10, n_jobs=n_jobs),
+        by_column(MarkovTest, pair, n_jobs=n_jobs),
+    ]
+    assert all((getattr(f, "refits", f)["error"] == "").all() for f in frames)
+    return frames
 
 
 def everything(n_jobs, study=True):
@@ -63,6 +93,11 @@ def serial():
     return frames, warned, trials
 
 
+@pytest.fixture(scope="module")
+def richer():
+    return richer_models(1), None
+
+
 def assert_same(got, expected):
     for ours, theirs in zip(got[0], expected[0], strict=True):
         assert_frame_equal(ours, theirs, check_exact=True)
@@ -70,9 +105,10 @@ def assert_same(got, expected):
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_any_number_of_jobs(backend, serial):
+def test_any_number_of_jobs(backend, serial, richer):
     with joblib.parallel_config(backend):
         assert_same(everything(2), serial)
+        assert_same((richer_models(2), None), richer)
 
 
 def test_a_backend_that_cannot_stream_its_results(serial):
@@ -80,7 +116,7 @@ def test_a_backend_that_cannot_stream_its_results(serial):
         assert_same(everything(2, study=False)[:2], serial[:2])
 
 
-def test_a_dask_cluster(serial, tmp_path):
+def test_a_dask_cluster(serial, richer, tmp_path):
     cluster = LocalCluster(
         n_workers=1,
         threads_per_worker=2,
@@ -94,5 +130,6 @@ def test_a_dask_cluster(serial, tmp_path):
     with cluster, Client(cluster) as client:
         with joblib.parallel_config("dask"):
             assert_same(everything(None), serial)
+            assert_same((richer_models(None), None), richer)
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert sum(done.values()) >= 7
