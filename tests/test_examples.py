@@ -1,5 +1,7 @@
 """The main job, the full study, and small versions of the estimator's studies."""
 
+import sys
+
 import benchmark
 import full_study
 import pandas as pd
@@ -71,5 +73,15 @@ def test_optimal_weights_match_maximum_likelihood():
 
 def test_the_benchmark_reaches_every_call(monkeypatch):
     monkeypatch.setattr(benchmark, "SECONDS_A_CALL", 0)
-    table = benchmark.speed(benchmark.CALLS, [250], peers=False)
-    assert list(table.index.unique("call")) == [call.name for call in benchmark.CALLS]
+    calls = [call for call in benchmark.CALLS if call.fewest_rows <= 250]
+    table = benchmark.speed(calls, [250], ["simulated"], "none")
+    assert list(table.index.unique("call")) == [call.name for call in calls]
+    following = benchmark.after_a_fit(["Kou"], 250, ["real"])
+    assert following.dropna(axis=1).columns.size == len(benchmark.FOLLOWING)
+
+
+def test_the_benchmark_skips_a_peer_that_is_not_installed(monkeypatch):
+    monkeypatch.setattr(benchmark, "SECONDS_A_CALL", 0)
+    monkeypatch.setitem(sys.modules, "pymle", None)
+    times = benchmark.peer_times(benchmark.CALLS[0], benchmark.real("CIR", 250), True)
+    assert list(dict(times)) == ["AutoReg"]

@@ -1,71 +1,56 @@
-"""The public calls that the benchmark times, and what a user would call instead."""
+"""The public calls that the benchmark times, each beside its peers."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import _benchmark_peers as peers
 import numpy as np
 import pandas as pd
-
-import eigenmef
-from eigenmef import (
-    DiffusionHypothesisTest,
-    EigenMEF,
-    KernelDiffusion,
-    MaximumLikelihood,
-)
-from eigenmef.models import (
-    CIR,
-    CKLS,
-    Diffusion,
-    DoubleWell,
-    GeometricBrownianMotion,
-    Vasicek,
+from _benchmark_data import (
+    CIR_POINT,
+    DT,
+    LOGNORMAL,
+    SEASONAL,
+    TYPED_CIR,
+    TYPED_WELL,
+    VAN_DER_POL,
+    WELL_POINT,
 )
 
-DT = 1 / 252
-CIR_POINT, WELL_POINT = (0.6, 0.09, 0.06), (1.0, 1.0, 0.7)
+import eigenmef as em
+from eigenmef import EigenMEF, MaximumLikelihood, models
+from eigenmef.models import CIR, CKLS, Vasicek
+
 GEOMETRIC_POINT = (0.005, 0.1)
-TYPED_WELL = Diffusion(lambda x, a, b: a * x - b * x**3)
-TYPED_CIR = Diffusion(lambda x, kappa, mu: kappa * (mu - x), lambda x: np.sqrt(x))
-WINDOW = 200
+OU = "OrnsteinUhlenbeck"
 
 #: Takes the data, does any set-up that is not timed, and returns the timed call.
 Setup = Callable[[Any], Callable[[], Any]]
 
 
-class Call(NamedTuple):
-    """``peers`` maps a peer's name to its set-up and the ratio aimed at."""
+class Peer(NamedTuple):
+    """Above ``quick_rows`` it runs only on request, and above ``most_rows`` never."""
 
+    setup: Setup
+    quick_rows: int = 10**6
+    most_rows: int = 10**6
+
+
+class Call(NamedTuple):
     name: str
     ours: Setup
-    peers: dict[str, tuple[Setup, float]] = {}
+    peers: dict[str, Peer] = {}
     data: str = "CIR"
-    most_rows: int = 10**7
+    most_rows: int = 10**6
+    fewest_rows: int = 0
 
 
 def step(data: Any) -> float | None:
-    return None if isinstance(data, pd.Series) else DT
+    return DT if isinstance(data, np.ndarray) else None
 
 
 def direct(function: Callable[[Any], Any]) -> Setup:
     return lambda data: lambda: function(data)
-
-
-def on_array(function: Callable[[Any], Any]) -> Setup:
-    """Peers get a bare array, whatever we get."""
-    return lambda data: direct(function)(np.array(data))
-
-
-def fit(model: Any, **options: Any) -> Callable[[Any], Any]:
-    return lambda data: EigenMEF(model, **options).fit(data, dt=step(data))
-
-
-def errors(model: Any, **options: Any) -> Setup:
-    return direct(lambda data: fit(model, **options)(data).bse)
-
-
-def maximum(model: Any) -> Setup:
-    return direct(lambda data: MaximumLikelihood(model).fit(data, dt=step(data)).bse)
 
 
 def after(first: Callable[[Any], Any], then: Callable[[Any], Any]) -> Setup:
@@ -73,8 +58,21 @@ def after(first: Callable[[Any], Any], then: Callable[[Any], Any]) -> Setup:
     return lambda data: direct(then)(first(data))
 
 
+def peer(function: Callable[..., Any], *arguments: Any, **limits: int) -> Peer:
+    """Peers get a bare array, whatever we get."""
+    return Peer(after(np.array, lambda x: function(x, *arguments)), **limits)
+
+
+def fit(model: Any, estimator: Any = EigenMEF, **options: Any) -> Callable[[Any], Any]:
+    return lambda data: estimator(model).fit(data, dt=step(data), **options)
+
+
+def errors(model: Any, estimator: Any = EigenMEF, **options: Any) -> Setup:
+    return direct(lambda data: fit(model, estimator, **options)(data).bse)
+
+
 def diffusion_test(data: Any, **options: Any) -> Any:
-    return DiffusionHypothesisTest(data, step(data), **options).run()
+    return em.DiffusionHypothesisTest(data, step(data), **options).run()
 
 
 def summary_text(result: Any) -> str:
@@ -87,7 +85,7 @@ def kernel_curves(bandwidth_share: float | None) -> Setup:
         width = bandwidth_share and bandwidth_share * np.ptp(states)
 
         def call() -> Any:
-            kernel = KernelDiffusion(data, step(data), bandwidth=width).fit()
+            kernel = em.KernelDiffusion(data, step(data), bandwidth=width).fit()
             return kernel.drift(states), kernel.volatility(states)
 
         return call
@@ -95,227 +93,216 @@ def kernel_curves(bandwidth_share: float | None) -> Setup:
     return setup
 
 
-def simulation(model: Any, point: Any, paths: int | None) -> Setup:
-    def call(data: Any) -> Any:
-        return model.simulate(
-            point, x0=point[1], nobs=len(data), dt=DT, paths=paths, rng=0
-        )
-
-    return direct(call)
-
-
-def windows(model: Any, window: int) -> Setup:
+def batch(function: Any, task: Any, *arguments: Any, **options: Any) -> Setup:
     return direct(
-        lambda data: eigenmef.rolling(
-            model, data, window, dt=step(data), progress=False
+        lambda data: function(
+            task, data, *arguments, dt=step(data), progress=False, **options
         )
     )
 
 
-def pymle_model(name: str) -> Any:
-    import _pymle
-    from pymle import models
+def pymle(name: str, ours: Any, density: str, quick_rows: int = 10**6) -> Any:
+    """It starts at the regression's estimates, or 20% from them."""
 
-    if name == "well":
-        return _pymle.Bridged(TYPED_WELL)
-    return getattr(models, name)()
+    def starting_at(share: float) -> Peer:
+        def setup(data: Any) -> Callable[[], Any]:
+            x, start = np.array(data), share * fit(ours)(data).point
+            return lambda: peers.pymle_fit(x, name, density, start)
 
+        return Peer(setup, quick_rows)
 
-def pymle_fit(name: str, ours: Any, density: str, fast: bool = True) -> Setup:
-    """pymle starts 20% from our estimates, and gives no standard errors."""
-
-    def setup(data: Any) -> Callable[[], Any]:
-        import _pymle
-
-        x, near = np.array(data), 1.2 * fit(ours)(data).point
-        if density == "chain":
-            return lambda: _pymle.fit_chain(pymle_model(name), x, DT, near)
-        return lambda: _pymle.fit(pymle_model(name), density, x, DT, near, fast)
-
-    return setup
+    label = f"pymle {density}"
+    return {label: starting_at(1.2), f"{label}, fair start": starting_at(1)}
 
 
-def pymle_simulation(name: str, point: Any, paths: int | None, **options: Any) -> Setup:
-    def call(data: Any) -> Any:
-        from pymle.sim.Simulator1D import Simulator1D
+def simulations(label: str, paths: int | None, most_rows: int) -> list[Call]:
+    def call(title: str, model: Any, point: Any, name: str, **others: Peer) -> Call:
+        def ours(data: Any) -> Any:
+            return model.simulate(
+                point, x0=point[1], nobs=len(data), dt=DT, paths=paths, rng=0
+            )
 
-        model, nobs = pymle_model(name), len(data)
-        model.params = np.array(point)
-        return Simulator1D(point[1], nobs, DT, model, **options).sim_path(paths or 1)
+        theirs = peer(peers.pymle_paths, name, point, paths or 1, quick_rows=5000)
+        rivals = {"pymle": theirs, **others}
+        return Call(
+            f"simulate {title}, {label}", direct(ours), rivals, "well", most_rows
+        )
 
-    return direct(call)
+    def one_step(x: Any) -> Any:
+        return peers.pymle_paths(x, OU, CIR_POINT, paths or 1, sub_step=1)
 
-
-def sdepy_cir(nobs: int, paths: int | None) -> Any:
-    import sdepy
-
-    kappa, mu, eps = CIR_POINT
-    process = sdepy.cox_ingersoll_ross_process(
-        paths=paths or 1, x0=mu, theta=mu, k=kappa, xi=eps
-    )
-    return process(DT * np.arange(nobs + 1))
-
-
-def autoreg(x: Any) -> Any:
-    from statsmodels.tsa.ar_model import AutoReg
-
-    return AutoReg(np.asarray(x), 1).fit()
-
-
-def q_ratio(x: Any) -> Any:
-    import jumpdiff
-
-    return jumpdiff.q_ratio(np.arange(1, 11), x)
-
-
-def kramers_moyal(x: Any) -> Any:
-    import kramersmoyal
-
-    return kramersmoyal.km(x, bins=[200], powers=2, bw=0.03 * np.ptp(x))
-
-
-def kanaya_direct(x: Any) -> Any:
-    from _kanaya_direct import direct_statistics
-
-    return direct_statistics(x, DT, 4 * x.std() * len(x) ** -0.2)
-
-
-def rolling_ols(x: Any) -> Any:
-    from statsmodels.regression.rolling import RollingOLS
-
-    design = np.column_stack([np.ones(len(x) - 1), x[:-1]])
-    return RollingOLS(x[1:], design, WINDOW).fit().bse
-
-
-AUTOREG = {"AutoReg": (on_array(lambda x: autoreg(x).bse), 2)}
-AUTOREG_SUMMARY = {"AutoReg": (after(autoreg, summary_text), 1)}
-KRAMERS_MOYAL = {"kramersmoyal": (on_array(kramers_moyal), 2)}
-ROLLING_OLS = {"RollingOLS": (on_array(rolling_ols), 2)}
-OU = "OrnsteinUhlenbeck"
-
-
-def simulation_calls(label: str, paths: int | None) -> list[Call]:
+    euler = {"pymle, no sub-steps": peer(one_step, quick_rows=5000)}
+    sdepy = peer(peers.sdepy_paths, paths or 1, quick_rows=5000)
+    geometric = models.GeometricBrownianMotion()
     return [
-        Call(
-            f"simulate Vasicek, {label}",
-            simulation(Vasicek(), CIR_POINT, paths),
-            {
-                "pymle": (pymle_simulation(OU, CIR_POINT, paths), 4),
-                "pymle, one step": (
-                    pymle_simulation(OU, CIR_POINT, paths, sub_step=1),
-                    2,
-                ),
-            },
-        ),
-        Call(
-            f"simulate CIR, {label}",
-            simulation(CIR(), CIR_POINT, paths),
-            {
-                "pymle": (pymle_simulation("CIR", CIR_POINT, paths), 4),
-                "sdepy": (direct(lambda data: sdepy_cir(len(data), paths)), 2),
-            },
-        ),
-        Call(
-            f"simulate geometric, {label}",
-            simulation(GeometricBrownianMotion(), GEOMETRIC_POINT, paths),
-            {"pymle": (pymle_simulation("GeometricBM", GEOMETRIC_POINT, paths), 4)},
-        ),
-        Call(
-            f"simulate double well, {label}",
-            simulation(DoubleWell(), WELL_POINT, paths),
-            {"pymle": (pymle_simulation("well", WELL_POINT, paths), 2)},
-        ),
+        call("Vasicek", Vasicek(), CIR_POINT, OU, **euler),
+        call("CIR", CIR(), CIR_POINT, "CIR", sdepy=sdepy),
+        call("geometric", geometric, GEOMETRIC_POINT, "GeometricBM"),
+        call("double well", models.DoubleWell(), WELL_POINT, "well"),
     ]
 
 
+def windows(model: Any, window: int, expanding: bool = False) -> Call:
+    return Call(
+        f"{'expanding' if expanding else 'rolling'} {model.name}, window {window:,}",
+        batch(em.rolling, model, window, expanding=expanding),
+        {"RollingOLS": peer(peers.rolling_ols, window, expanding, quick_rows=10**5)},
+        most_rows=5000 if expanding else 10**6,
+        fewest_rows=window + 1,
+    )
+
+
+def latent(kind: str, model: Any, rivals: dict[str, Peer]) -> Call:
+    return Call(f"likelihood, {kind}", errors(model, MaximumLikelihood), rivals, kind)
+
+
+def jump_peer(sizes: str) -> dict[str, Peer]:
+    timed = peer(peers.jump_estimator, sizes, quick_rows=10**5)
+    return {"jump-diffusion-estimation": timed}
+
+
+def slow(function: Callable[[Any], Any]) -> Peer:
+    return peer(function, quick_rows=0, most_rows=5000)
+
+
+def passage(**options: Any) -> Setup:
+    """Vasicek's, over the distance and the horizon that the peer solves."""
+    return after(
+        fit(Vasicek(), **options),
+        lambda result: result.first_passage(
+            result.params["mu"],
+            1 / result.params["kappa"],
+            x0=result.params["mu"] - result.eps / result.params["kappa"] ** 0.5,
+        ),
+    )
+
+
+AUTOREG = {"AutoReg": peer(lambda x: peers.autoreg(x).bse)}
+AUTOREG_SUMMARY = {"AutoReg": Peer(after(peers.autoreg, summary_text))}
+KRAMERS_MOYAL = {"kramersmoyal": peer(peers.kramers_moyal)}
+PYDDM, VAR = {"PyDDM": peer(peers.ddm_passage)}, {"VAR": peer(peers.var)}
+
 CALLS = [
-    Call(
-        "fit Vasicek",
-        errors(Vasicek()),
-        {"pymle Euler": (pymle_fit(OU, Vasicek(), "Euler"), 10), **AUTOREG},
-    ),
+    Call("fit Vasicek", errors(Vasicek()), pymle(OU, Vasicek(), "Euler") | AUTOREG),
     Call(
         "fit CIR",
         errors(CIR()),
-        {
-            "pymle Euler": (pymle_fit("CIR", CIR(), "Euler"), 10),
-            "pymle exact": (pymle_fit("CIR", CIR(), "Exact", fast=False), 100),
-            **AUTOREG,
-        },
+        pymle("CIR", CIR(), "Euler") | pymle("CIR", CIR(), "Exact", 10**5) | AUTOREG,
     ),
-    Call(
-        "fit typed CIR",
-        errors(TYPED_CIR),
-        {"pymle Kessler": (pymle_fit("CIR", CIR(), "Kessler"), 2)},
-    ),
+    Call("fit typed CIR", errors(TYPED_CIR), pymle("CIR", CIR(), "Kessler")),
     Call(
         "fit typed double well",
         errors(TYPED_WELL),
-        {"pymle Kessler": (pymle_fit("well", TYPED_WELL, "Kessler"), 2)},
-        data="well",
+        pymle("well", TYPED_WELL, "Kessler", 10**5),
+        "well",
+    ),
+    Call("fit CKLS", errors(CKLS())),
+    Call(
+        "fit CIR, optimal order 2",
+        errors(CIR(), lambda model: EigenMEF(model, weights="optimal", order=2)),
     ),
     Call(
+        "fit noisy Vasicek",
+        errors(Vasicek(), observed="noisy"),
+        {"SARIMAX": peer(peers.sarimax, quick_rows=5000)},
+        "noisy",
+    ),
+    Call("fit two series", errors(models.MultivariateOU()), VAR, "two series"),
+    Call("fit ten series", errors(models.MultivariateOU()), VAR, "ten series"),
+    Call(
+        "fit Van der Pol",
+        direct(
+            lambda data: EigenMEF(VAN_DER_POL).fit(data, dt=peers.VAN_DER_POL_STEP).bse
+        ),
+        {"StochasticForceInference": slow(peers.force_inference)},
+        "Van der Pol",
+    ),
+    Call("fit seasonal", errors(SEASONAL), data="seasonal"),
+    Call(
         "likelihood, CIR",
-        maximum(CIR()),
-        {"pymle exact": (pymle_fit("CIR", CIR(), "Exact", fast=False), 10)},
+        errors(CIR(), MaximumLikelihood),
+        pymle("CIR", CIR(), "Exact", 10**5),
     ),
     Call(
         "likelihood, typed CIR",
-        maximum(TYPED_CIR),
-        {
-            "pymle Ait-Sahalia": (pymle_fit("CIR", CIR(), "AitSahalia", fast=False), 3),
-            "pymle chain": (pymle_fit("CIR", CIR(), "chain"), 50),
-        },
+        errors(TYPED_CIR, MaximumLikelihood),
+        pymle("CIR", CIR(), "AitSahalia", 10**5) | pymle("CIR", CIR(), "chain"),
     ),
-    Call("fit CKLS", errors(CKLS())),
-    Call("fit CIR, optimal order 2", errors(CIR(), weights="optimal", order=2)),
+    latent("Merton", models.Merton(), jump_peer("NormalJump")),
+    latent("Kou", models.Kou(), jump_peer("KouJump")),
+    latent("Heston", models.Heston(), {"svolfit": slow(peers.svolfit)}),
+    latent("lognormal", LOGNORMAL, {"stochvol": slow(peers.stochvol)}),
+    latent("Bates", models.Bates(), {}),
     Call(
-        "test",
-        direct(lambda data: diffusion_test(data).pvalue),
-        {"q_ratio": (on_array(q_ratio), 4)},
-    ),
-    Call("test, Kanaya", direct(lambda d: diffusion_test(d, method="kanaya").pvalue)),
-    Call("Markov test", direct(lambda d: eigenmef.MarkovTest(d, step(d)).run().pvalue)),
-    Call(
-        "test, Kanaya against its sum",
-        direct(lambda d: diffusion_test(d, method="kanaya").pvalue),
-        {"direct sum": (on_array(kanaya_direct), 100)},
+        "first passage, known parameters",
+        passage(fixed={"kappa": 1, "mu": 1, "eps": 1}),
+        PYDDM,
         most_rows=5000,
     ),
+    Call("first passage, with intervals", passage(), PYDDM, "noisy", most_rows=5000),
+    Call(
+        "diffusion test",
+        direct(lambda data: diffusion_test(data).pvalue),
+        {"q_ratio": peer(peers.q_ratio)},
+    ),
+    Call(
+        "diffusion test, Kanaya",
+        direct(lambda data: diffusion_test(data, method="kanaya").pvalue),
+        {"direct sum": peer(peers.kanaya_direct, most_rows=5000)},
+    ),
+    Call("Markov test", direct(lambda d: em.MarkovTest(d, step(d)).run().pvalue)),
     Call("kernel, given bandwidth", kernel_curves(0.03), KRAMERS_MOYAL),
     Call("kernel, default bandwidth", kernel_curves(None), KRAMERS_MOYAL),
-    *simulation_calls("one path", None),
-    *(call._replace(most_rows=5000) for call in simulation_calls("1,000 paths", 1000)),
-    Call("rolling Vasicek", windows(Vasicek(), WINDOW), ROLLING_OLS),
-    Call("rolling CIR", windows(CIR(), WINDOW), ROLLING_OLS),
-    Call("summary of a fit", after(fit(CIR()), summary_text), AUTOREG_SUMMARY),
-    Call("summary of a test", after(diffusion_test, summary_text), AUTOREG_SUMMARY),
-    Call("summary of a typed fit", after(fit(TYPED_WELL), summary_text), data="well"),
-    Call("forecast a year", after(fit(CIR()), lambda result: result.forecast(252))),
+    *simulations("one path", None, 10**6),
+    *simulations("1,000 paths", 1000, 5000),
+    windows(Vasicek(), 200),
+    windows(CIR(), 200),
+    windows(CIR(), 1000),
+    windows(CIR(), 200, expanding=True),
     Call(
-        "specification test",
-        after(
-            fit(CIR()), lambda result: eigenmef.SpecificationTest(result).run().pvalue
+        "backtest CIR, refitted 20 times",
+        lambda data: batch(em.backtest, CIR(), len(data) // 5, step=len(data) // 25)(
+            data
         ),
     ),
+    Call("compare three models", batch(em.compare, [Vasicek(), CIR(), CKLS()])),
     Call(
-        "break test",
-        after(fit(CIR()), lambda result: eigenmef.BreakTest(result).run().pvalue),
-    ),
-    Call(
-        "compare three models",
-        direct(
-            lambda d: eigenmef.compare(
-                [Vasicek(), CIR(), CKLS()], d, dt=step(d), progress=False
-            )
-        ),
-    ),
-    Call(
-        "fit ten columns",
+        "by_column, ten columns",
         after(
             lambda data: pd.DataFrame(dict.fromkeys(range(10), data)),
-            lambda frame: eigenmef.by_column(CIR(), frame, dt=DT, progress=False),
+            lambda frame: em.by_column(CIR(), frame, dt=DT, progress=False),
         ),
-        most_rows=10**6,
     ),
+    Call("summary of a fit", after(fit(CIR()), summary_text), AUTOREG_SUMMARY),
+    Call("summary of a test", after(diffusion_test, summary_text), AUTOREG_SUMMARY),
 ]
+
+#: A fit of each family, and its data.
+FAMILIES = {
+    "CIR": (fit(CIR()), "CIR"),
+    "CKLS, by likelihood": (fit(CKLS(), MaximumLikelihood), "CIR"),
+    "noisy Vasicek": (fit(Vasicek(), observed="noisy"), "noisy"),
+    "typed double well": (fit(TYPED_WELL), "well"),
+    "Kou": (fit(models.Kou(), MaximumLikelihood), "Kou"),
+    "Heston": (fit(models.Heston(), MaximumLikelihood), "Heston"),
+    "Bates": (fit(models.Bates(), MaximumLikelihood), "Bates"),
+    "two series": (fit(models.MultivariateOU()), "two series"),
+    "ten series": (fit(models.MultivariateOU()), "ten series"),
+    "Van der Pol": (fit(VAN_DER_POL), "Van der Pol"),
+    "seasonal": (fit(SEASONAL), "seasonal"),
+}
+
+#: What follows a fit. A call that a family lacks or refuses is left blank.
+FOLLOWING: dict[str, Callable[[Any], Any]] = {
+    "summary": summary_text,
+    "conf_int": lambda result: result.conf_int(),
+    "forecast": lambda result: result.forecast(252),
+    "plot_forecast": lambda result: result.plot_forecast(252).canvas.draw(),
+    "plot_diagnostics": lambda result: result.plot_diagnostics().canvas.draw(),
+    "plot_jumps": lambda result: result.plot_jumps().canvas.draw(),
+    "plot_volatility": lambda result: result.plot_volatility().canvas.draw(),
+    "SpecificationTest": lambda result: summary_text(
+        em.SpecificationTest(result).run()
+    ),
+    "BreakTest": lambda result: summary_text(em.BreakTest(result).run()),
+}

@@ -1,27 +1,34 @@
 """Time every public call beside its peers, in one run. Needs the benchmark extra.
 
-Set OMP_NUM_THREADS=1 for one thread. A ratio is the peer's best time over ours.
+Set OMP_NUM_THREADS=1 for one thread. A ratio is the peer's best time over ours. A peer
+that is not installed is skipped.
 """
 
 import argparse
+import copy
 import subprocess
 import sys
 import time
 import tracemalloc
+import warnings
 from collections.abc import Iterator, Sequence
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
-import currency_converter
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _benchmark_calls import CALLS, CIR_POINT, DT, WELL_POINT, Call, Setup
+from _benchmark_calls import CALLS, FAMILIES, FOLLOWING, Call, Setup, after, direct
+from _benchmark_data import real, simulated
+from _benchmark_peers import Seconds
 from _study import print_table
 from tqdm import tqdm
 
-from eigenmef.models import CIR, DoubleWell
+from eigenmef.exceptions import ModelError
 
-SECONDS_A_CALL = 0.4
+INPUTS = ("simulated", "real", "array")
+PARTS = ("speed", "after", "growth", "first")
+SECONDS_A_CALL = 0.2
 PRELUDE = """
 import numpy as np
 from eigenmef import *
@@ -39,35 +46,26 @@ FIRST_RESULTS = {
 }
 
 
-@cache
-def simulated(kind: str, rows: int) -> pd.Series:
-    model, point = (CIR(), CIR_POINT) if kind == "CIR" else (DoubleWell(), WELL_POINT)
-    path = model.simulate(point, x0=point[1], nobs=rows - 1, dt=DT, rng=1)
-    weekdays = np.busday_offset("2000-01-03", np.arange(rows)).astype("datetime64[s]")
-    return path.set_axis(pd.DatetimeIndex(weekdays))
-
-
-def inputs(call: Call, rows: int) -> Iterator[tuple[str, Any]]:
-    series = simulated(call.data, rows)
-    yield "Series", series
-    if not call.name.startswith("simulate"):
-        yield "array", series.to_numpy()
-        if call.data == "CIR" and rows <= 5000:
-            file = currency_converter.CURRENCY_FILE
-            per_euro = pd.read_csv(file, index_col=0, parse_dates=True).sort_index()
-            yield "NOK/GBP", per_euro.eval("NOK / GBP").loc["1999":"2023"].iloc[:rows]
+def inputs(kind: str, rows: int, wanted: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    if "simulated" in wanted:
+        yield "simulated", simulated(kind, rows)
+    if "array" in wanted:
+        yield "array", simulated(kind, rows).to_numpy()
+    if "real" in wanted and (series := real(kind, rows)) is not None:
+        yield "real", series
 
 
 def best_time(setup: Setup, data: Any, clock: Any = time.process_time) -> float:
     """The shortest of the runs that fit in the budget; a quick call gets three."""
-    times, began = [], time.perf_counter()
+    times, began = [], clock()
     while True:
         call = setup(data)
+        plt.close("all")
         start = clock()
-        call()
-        times.append(clock() - start)
-        spent = time.perf_counter() - began
-        if spent > (SECONDS_A_CALL if len(times) >= 3 else 10 * SECONDS_A_CALL):
+        result = call()
+        times.append(result if isinstance(result, Seconds) else clock() - start)
+        spent = max(clock() - began, sum(times))
+        if spent >= (SECONDS_A_CALL if len(times) >= 3 else 10 * SECONDS_A_CALL):
             return min(times)
 
 
@@ -80,34 +78,53 @@ def peak_over_input(setup: Setup, data: Any) -> float:
     return peak / np.asarray(data).nbytes
 
 
+def peer_times(call: Call, data: Any, slow: bool) -> Iterator[tuple[str, float]]:
+    for name, peer in call.peers.items():
+        if len(data) <= peer.most_rows and (slow or len(data) <= peer.quick_rows):
+            with (
+                suppress(ModuleNotFoundError),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                yield name, best_time(peer.setup, data)
+
+
 def speed(
-    calls: Sequence[Call], sizes: Sequence[int], peers: bool = True
+    calls: Sequence[Call], sizes: Sequence[int], wanted: Sequence[str], peers: str
 ) -> pd.DataFrame:
     rows = []
-    cases = [(call, size) for call in calls for size in sizes if size <= call.most_rows]
+    cases = [(c, n) for c in calls for n in sizes if c.fewest_rows <= n <= c.most_rows]
     for call, size in tqdm(cases, leave=False, disable=None):
-        theirs: dict[tuple[str, bool], float] = {}
-        for kind, data in inputs(call, size):
+        for kind, data in inputs(call.data, size, wanted):
             seconds = best_time(call.ours, data)
             row = {"call": call.name, "rows": size, "input": kind, "ms": 1e3 * seconds}
-            if not (peers and call.peers):
-                rows.append(row)
-                continue
-            for peer, (setup, goal) in call.peers.items():
-                # A peer gets the same array for the Series and for its values.
-                key = peer, kind == "NOK/GBP"
-                theirs[key] = theirs.get(key) or best_time(setup, data)
-                rows.append(
-                    row | {"peer": peer, "ratio": theirs[key] / seconds, "goal": goal}
-                )
+            theirs = () if peers == "none" else peer_times(call, data, peers == "all")
+            rows += [row | {"peer": k, "ratio": t / seconds} for k, t in theirs] or [
+                row
+            ]
     return pd.DataFrame(rows).set_index(["call", "rows", "input"])
 
 
+def after_a_fit(
+    families: Sequence[str], size: int, wanted: Sequence[str]
+) -> pd.DataFrame:
+    """Milliseconds. Each call gets its own copy of a fit that has cached nothing."""
+    rows = {}
+    for family in tqdm(families, leave=False, disable=None):
+        fit, design = FAMILIES[family]
+        for kind, data in inputs(design, size, wanted):
+            row, fresh = {"fit": best_time(direct(fit), data)}, fit(data)
+            for name, call in FOLLOWING.items():
+                with suppress(AttributeError, ModelError):
+                    row[name] = best_time(after(copy.deepcopy, call), fresh)
+            rows[family, kind] = row
+    return 1e3 * pd.DataFrame(rows, ["fit", *FOLLOWING]).T
+
+
 def growth(calls: Sequence[Call], small: int, large: int) -> pd.DataFrame:
-    """Time and memory at two sizes. The input is the values alone, 8 bytes a row."""
+    """Time and memory at two sizes. The input is the values alone, 8 bytes each."""
     rows = {}
     for call in tqdm(
-        [c for c in calls if large <= c.most_rows], leave=False, disable=None
+        [c for c in calls if c.most_rows >= 10**6], leave=False, disable=None
     ):
         data = [simulated(call.data, size) for size in (small, large)]
         times = [best_time(call.ours, series) for series in data]
@@ -136,16 +153,33 @@ def first_results() -> pd.DataFrame:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="calls whose name has this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="text in a call's name")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rows", type=int, nargs="+", default=[250, 5000, 10**6])
-    parts = ["speed", "growth", "first"]
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--growth", type=int, nargs=2, default=[10**5, 10**6])
+    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS[:2])
+    parser.add_argument(
+        "--peers",
+        choices=["none", "quick", "all"],
+        default="quick",
+        help="all adds those that take from seconds to minutes",
+    )
     options = parser.parse_args(argv)
-    calls = [call for call in CALLS if options.only in call.name]
-    if "speed" in options.parts:
-        print_table("Warm calls", speed(calls, options.rows), digits=2)
-    if "growth" in options.parts:
-        print_table("From 1e6 to 1e7 rows", growth(calls, 10**6, 10**7), digits=2)
+
+    def is_chosen(name: str) -> bool:
+        return any(text in name for text in options.only)
+
+    calls = [call for call in CALLS if is_chosen(call.name)]
+    families = list(filter(is_chosen, FAMILIES))
+    if "speed" in options.parts and calls:
+        table = speed(calls, options.rows, options.inputs, options.peers)
+        print_table("Warm calls", table, digits=2)
+    if "after" in options.parts and families:
+        table = after_a_fit(families, 5000, options.inputs)
+        print_table("Milliseconds after a fit of 5,000 rows", table, digits=1)
+    if "growth" in options.parts and calls:
+        title = "From {:,} to {:,} rows".format(*options.growth)
+        print_table(title, growth(calls, *options.growth), digits=2)
     if "first" in options.parts:
         print_table(
             "Import and first result, in a new process", first_results(), digits=2
