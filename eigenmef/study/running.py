@@ -61,9 +61,6 @@ def stacked_fits(
         step = sample.dt
     point, errors = np.full((2, len(plan.names), len(nobs)), np.nan)
     fits = StackedFits(nobs, point, errors, np.full(len(nobs), "", dtype="U9"))
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Fresh
-    # pages for every stack's temporaries would double the time.
-    np.empty(2**21)
 
     for size in np.unique(nobs[usable]).tolist():
         alike = np.flatnonzero(usable & (nobs == size))

@@ -1,6 +1,6 @@
 """Designs with jumps and stochastic volatility, and a simulator of their own.
 
-It shares no code with the package: Euler's steps, 32 to a row, with the square-root
+It shares no code with the package: Heun's steps, 32 to a row, with the square-root
 variance drawn from its noncentral chi-square law.
 """
 
@@ -64,12 +64,9 @@ def simulate(design: Design, paths: int, rng: np.random.Generator) -> np.ndarray
             drift, sigma = BASES[design.base](y, truth)
             sigma = sigma * truth["eps"]
             shock = rho * martingale + np.sqrt(integral) * noise
-            y = (
-                y
-                + drift * step
-                + sigma * (shock - in_logs * sigma * integral / 2)
-                + jump
-            )
+            y = y + sigma * (shock - in_logs * sigma * integral / 2) + jump
+            # Heun's step: Euler's would overstate the noise under fast reversion.
+            y = y + step * (drift + BASES[design.base](y + drift * step, truth)[0]) / 2
         rows.append(y)
     return np.exp(rows) if in_logs else np.array(rows)
 

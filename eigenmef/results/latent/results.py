@@ -11,19 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from eigenmef.exceptions import ModelError
-from eigenmef.inference.absence import IfPresent, unit_root_pvalue
-from eigenmef.inference.pivots import (
-    Deviation,
-    Gamma,
-    Pivot,
-    Stretched,
-    Student,
-    Unidentified,
-)
-from eigenmef.laws import Stretch
 from eigenmef.laws.latent import Hidden, Jumps
 from eigenmef.laws.process import as_state
 from eigenmef.models.latent import Latent
@@ -32,6 +21,7 @@ from eigenmef.results import inference
 from eigenmef.results.forecasting import warn_if_explosive
 from eigenmef.results.inference import Pivots
 from eigenmef.results.latent.forecasting import forecast_bands, scored_forecasts
+from eigenmef.results.latent.intervals import AddedPivots
 from eigenmef.results.latent.rows import posterior_of, rows_of
 from eigenmef.results.results import FitResults
 from eigenmef.results.scoring import ScoredForecasts
@@ -145,7 +135,7 @@ class LatentResults(FitResults):
         if self.source:
             return self.source._default_pivots
         pivots = inference.default_pivots(self)
-        return pivots._replace(by_index=pivots.by_index | dict(self._added_pivots()))
+        return pivots._replace(by_index=pivots.by_index | dict(self._added.pivots()))
 
     def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
         if not self.diffusion.uses_time:
@@ -153,70 +143,9 @@ class LatentResults(FitResults):
         students = inference.drift_students(self, drift, dof)
         return Pivots(dict(zip(drift, students, strict=True)))
 
-    def _added_pivots(self) -> Iterator[tuple[int, Pivot]]:
-        model, errors = self.diffusion, np.zeros(len(self.point))
-        variances = np.maximum(self._sandwich.covariance, self._sandwich.modelled)
-        errors[list(self.free)] = self._scales * np.sqrt(variances.diagonal())
-        for k in self._estimated:
-            if (name := model.point_names[k]) not in (*model.ranges, "eps"):
-                continue
-            pivot: Pivot | None = None
-            if errors[k] or name == "jump_sd" and self._values["intensity"]:
-                pivot = self._pivot(name, errors[k])
-            for switch, pvalue in self._doubts(name):
-                ends, reach = model.ranges.get(name, (0, math.inf)), -ndtri(pvalue / 2)
-                if pivot or pvalue == 1:
-                    is_switch = name == switch and pivot is not None
-                    pivot = IfPresent(pivot or Unidentified(), reach, ends, is_switch)
-            if pivot:
-                yield k, pivot
-
-    def _doubts(self, name: str) -> Iterator[tuple[str, float]]:
-        """Each parameter whose zero would leave this one unbounded, and its p-value."""
-        values, span = self._values, self.sample.span
-        for part, names in self.diffusion.parts.items():
-            if name in names:
-                yield part, self._absence.get(part, 0.0) if values[part] else 1.0
-        # One jump says nothing of the law of their sizes.
-        is_size = name in ("jump_mean", "jump_sd") and "jump_sd" not in self.fixed
-        if is_size and values["intensity"] * span < 1.5:
-            yield "intensity", 1.0
-        # A variance that does not revert has no long-run level.
-        if name in ("vol_kappa", "eps") and self._variance_may_wander:
-            yield "vol_kappa", self._variance_may_wander
-
     @property
-    def _variance_may_wander(self) -> float:
-        """The p-value of that, on two sides; zero where the question does not arise."""
-        if self._absence.get("vol_eps", 1) > 0.05 or "vol_kappa" in self.fixed:
-            return 0.0
-        rate = self._values["vol_kappa"]
-        if "vol_kappa" in self.at_bound and rate * self.sample.dt < 0.01:
-            return 1.0
-        return min(2 * unit_root_pvalue(rate * self.sample.span), 1)
-
-    def _pivot(self, name: str, error: float) -> Pivot:
-        """Normal in a log or logit scale; the sizes of jumps as in a small sample."""
-        model, values = self.diffusion, self._values
-        value, count = values[name], values.get("intensity", 0) * self.sample.span
-        if name == "jump_mean":
-            dof = max(count - 1, 1)
-            return Student(value, error * math.sqrt(1 + 1 / dof), dof)
-        if name == "jump_sd":
-            # A jump is seen with the diffusion's move on top of it.
-            x, step = self.sample.start, self.sample.steps
-            t = self.sample.times[0] if model.uses_time else None
-            sd = model.sigma(x, self.point, t) * Stretch.central(*model.support).slope(
-                x
-            )
-            blur = np.median((self.eps * sd) ** 2 * step)
-            total = value**2 + blur
-            dof = max(total**2 / max(2 * (value * error) ** 2, total**2 / count) - 1, 1)
-            return Deviation(Gamma(total * (1 + 1 / dof), dof / 2, blur))
-        if name in ("mean_up", "mean_down"):
-            return Gamma(value, max((value / error) ** 2, 1))
-        stretch = Stretch(*model.ranges.get(name, (0.0, math.inf)), value)
-        return Stretched(Student(0.0, error * stretch.slope(value)), stretch)
+    def _added(self) -> AddedPivots:
+        return AddedPivots(self, self.diffusion, self._absence)
 
     @property
     def _values(self) -> dict[str, float]:
@@ -249,7 +178,7 @@ class LatentResults(FitResults):
         if values.get("vol_eps") and "vol_eps" not in absent and model.variance_kind:
             life = self.sample.duration(math.log(2) / values["vol_kappa"])
             yield f"Half of a shock to the variance is gone in {life}."
-            if self._variance_may_wander >= alpha:
+            if self._added.wandering_pvalue >= alpha:
                 yield (
                     "But the sample does not show that it reverts at all, so its "
                     "long-run level, eps, is not identified."
