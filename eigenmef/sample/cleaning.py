@@ -12,7 +12,12 @@ from eigenmef._types import BoolArray, FloatArray
 from eigenmef.exceptions import DataError
 from eigenmef.sample.clock import Clock, typical_gap
 from eigenmef.sample.dates import is_undated, read_labels
-from eigenmef.sample.fills import filled_closures, filled_holidays, filled_periods
+from eigenmef.sample.fills import (
+    filled_closures,
+    filled_holidays,
+    filled_periods,
+    with_lost_days,
+)
 from eigenmef.sample.frequency import clock_of
 from eigenmef.sample.labels import quoted
 from eigenmef.sample.misparsed import in_one_century, refuse_swapped, refuse_wrong_epoch
@@ -295,6 +300,7 @@ def _read(
     may_be_filled = repeats != "keep" and np.count_nonzero(still)
     if may_be_filled:
         rows, clock, still = _without_fills(rows, clock, still, like)
+    clock = with_lost_days(rows.values, rows.labels, clock)
     if values.ndim > 1:
         return _complete_rows(rows, clock, repeats)
     if not may_be_filled:

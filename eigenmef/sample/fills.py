@@ -1,8 +1,10 @@
-"""Repeats that the calendar shows to be fills: closed times, or a slower series.
+"""What the calendar shows: repeats that are fills, and days that were lost.
 
 ``repeats`` marks the transitions without a move, and a result marks rows.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -13,12 +15,13 @@ from eigenmef.sample.calendars import (
     MONDAY_TO_FRIDAY,
     as_dates,
     day_numbers,
+    open_days_until,
     units_per_day,
     wall_stamps,
 )
 from eigenmef.sample.clock import Clock
 from eigenmef.sample.frequency import MOST_HOLIDAYS
-from eigenmef.sample.stale import unexplained_share
+from eigenmef.sample.stale import Moves, unexplained_share
 
 # The chance, per series, that moves miss some time of the day or week by luck.
 _FALSE_ALARM = 1e-3
@@ -87,14 +90,13 @@ def filled_holidays(
     values: FloatArray, labels: pd.Index, clock: Clock, repeats: BoolArray
 ) -> BoolArray | None:
     """The filled holidays, which show by New Year's Day: nearly every market closes."""
-    if (
-        clock.frequency != "daily"
-        or clock.spacing != 1
-        or not np.count_nonzero(repeats)
-    ):
+    if clock.frequency != "daily" or clock.spacing != 1:
         return None
-    dates = as_dates(labels)
-    if not _new_year_repeats(dates, repeats):
+    dates, seen = as_dates(labels), False
+    for row in _new_year_rows(dates):
+        if row is None or not (seen := repeats[row - 1]):
+            return None
+    if not seen:
         return None
     count = np.count_nonzero(repeats)
     # Holidays seldom come in long runs, as a peg's repeats do.
@@ -118,27 +120,52 @@ def filled_holidays(
     return closed if closed.any() else None
 
 
-def _new_year_repeats(dates: pd.DatetimeIndex, repeats: BoolArray) -> bool:
-    """Whether 1 January has a row whenever it is a weekday, and that row repeats."""
+def with_lost_days(values: FloatArray, labels: pd.Index, clock: Clock) -> Clock:
+    """The clock in which absent weekdays take time, if they were no holidays.
+
+    That takes rows on most New Year's Days, and larger moves across the absent days.
+    """
+    week = clock.open_days
+    if week is None or clock.lengths is not None or not clock.in_years:
+        return clock
+    dates, balance = as_dates(labels), 0
+    days = (dates.asi8.item(-1) - dates.asi8.item(0)) / units_per_day(dates)
+    # Under three absent days show nothing, and change next to nothing.
+    if days * np.count_nonzero(week) / 7 / clock.spacing < len(dates) + 2:
+        return clock
+    for row in _new_year_rows(dates):
+        balance += -1 if row is None else 1
+        if abs(balance) > 1:
+            break
+    if balance <= 0:
+        return clock
+    lengths = np.diff(open_days_until(day_numbers(dates), week)) / clock.spacing
+    lengths[clock.holes] = 1
+    series = (
+        values if values.ndim == 1 else pd.Series(values[:, 0]).ffill().bfill().values
+    )
+    across, repeats = np.flatnonzero(lengths > 1), series[1:] == series[:-1]
+    if len(across) and not repeats.all() and Moves(series, repeats).are_larger(across):
+        return replace(clock, lengths=np.maximum(lengths, 1))
+    return clock
+
+
+def _new_year_rows(dates: pd.DatetimeIndex) -> Iterator[int | None]:
+    """The row of each 1 January; None for one that is a weekday and has no row."""
     stamps, day = dates.asi8, units_per_day(dates)
     offset = (
         round(dates[0].utcoffset().total_seconds() / 86_400 * day) if dates.tz else 0
     )
-    last, seen = stamps.item(-1), 0
     first = 1971 + int((stamps.item(0) + offset) // day // 365.2425)
     for year in range(max(first, 1), min(first + 40, 10_000)):
         today = date(year, 1, 1).toordinal() - _EPOCH
-        if today * day - offset > last:
+        if today * day - offset > stamps.item(-1):
             break
-        row = int(stamps.searchsorted(today * day - offset))
-        if stamps.item(row) + offset >= (today + 1) * day:
-            if row and MONDAY_TO_FRIDAY[today % 7]:
-                return False
-        elif row:
-            if not repeats[row - 1]:
-                return False
-            seen += 1
-    return seen > 0
+        if row := int(stamps.searchsorted(today * day - offset)):
+            if stamps.item(row) + offset < (today + 1) * day:
+                yield row
+            elif MONDAY_TO_FRIDAY[today % 7]:
+                yield None
 
 
 def _filled_nights(

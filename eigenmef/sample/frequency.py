@@ -45,9 +45,13 @@ def clock_of(
     the trading week and step of ``like`` where they can.
     """
     if index.dtype.kind in "iu":
-        return _row_clock(index, stride)
+        return _row_clock(index, stride, like)
     if index.dtype.kind == "f":
-        return elapsed_clock(index.to_numpy())
+        clock, times = elapsed_clock(index.to_numpy()), index.to_numpy()
+        if clock.lengths is None or (np.diff(times) % 1).any():
+            return clock
+        days = _day_number_clock(np.floor(times).astype(np.int64), like)
+        return replace(days, frequency="timed", dt=days.spacing) if days else clock
     if isinstance(index, pd.TimedeltaIndex):
         clock = elapsed_clock(index.asi8 / units_per_day(index))
         return replace(clock, frequency="elapsed", dt=clock.dt / 365)
@@ -61,16 +65,23 @@ def clock_of(
     return clock
 
 
-def _row_clock(index: pd.Index, stride: float | None) -> Clock:
+def _day_number_clock(days: IntArray, like: Clock | None) -> Clock | None:
+    """Day numbers, such as a spreadsheet's, skip the same two in every seven."""
+    week = None if like is None or like.in_years else like.open_days
+    if week is not None and week[days % 7].all():
+        return _daily_clock(days, week)
+    if len(days) > 30 and np.count_nonzero(np.bincount(days % 7)) == 5:
+        return _daily_clock(days, open_weekdays(days))
+    return None
+
+
+def _row_clock(index: pd.Index, stride: float | None, like: Clock | None) -> Clock:
     if isinstance(index, pd.RangeIndex) and stride in (None, index.step):
         return Clock("undated", 1.0, index.step)
     labels = index.to_numpy(np.int64)
     gaps = np.diff(labels)
-    # Day numbers, such as a spreadsheet's, skip the same two in every seven.
-    if len(gaps) >= 30 and np.count_nonzero(np.bincount(labels % 7)) == 5:
-        days = _daily_clock(labels, open_weekdays(labels))
-        if stride in (None, days.spacing):
-            return replace(days, frequency="undated", dt=1.0)
+    if (days := _day_number_clock(labels, like)) and stride in (None, days.spacing):
+        return replace(days, frequency="undated", dt=1.0)
     stride = stride or typical_gap(gaps)
     # Months, counted in days, differ by a tenth.
     ordinary = gaps[np.abs(gaps - stride) <= 0.15 * stride]

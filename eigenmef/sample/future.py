@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenmef._types import BoolArray, IntArray
 from eigenmef.sample.calendars import (
     DAY_NAMES,
     DAYS_PER_MONTH,
+    SATURDAY,
     as_dates,
     day_numbers,
     open_weekdays,
 )
 from eigenmef.sample.clock import JITTER, Clock
-from eigenmef.sample.intraday import NIGHT_HOURS
+from eigenmef.sample.intraday import NIGHT_HOURS, are_nights, usual_span
 
 _RECENT_ROWS = 200_000
 _HOUR = 3_600_000_000
 _DAY = 24 * _HOUR
+_WEEK = 7 * _DAY
 
 
 def following(
@@ -39,16 +42,15 @@ def following(
         return dates.rename(index.name)
     if isinstance(index, pd.TimedeltaIndex):
         return index[-1] + pd.to_timedelta(ahead * round(spacing * 86_400e9), unit="ns")
+    if clock.open_days is not None:
+        today = int(index[-1] // 1)
+        days = _open_days(today, ahead * round(spacing), clock.open_days)
+        return pd.Index(index[-1] + (days - today), name=index.name)
     if index.dtype.kind == "f":
         return pd.Index(index[-1] + ahead * spacing, name=index.name)
     last, stride = int(index[-1]), round(spacing)
-    if clock.open_days is not None:
-        return pd.Index(
-            _open_days(last, ahead * stride, clock.open_days), name=index.name
-        )
-    return pd.RangeIndex(
-        last + stride, last + (count + 1) * stride, stride, name=index.name
-    )
+    stop = last + (count + 1) * stride
+    return pd.RangeIndex(last + stride, stop, stride, name=index.name)
 
 
 def _following_dates(
@@ -125,37 +127,69 @@ def _following_bars(
         recent = recent.tz_convert(index.tz)
     stamps = recent.tz_localize(None).asi8
     stamps = stamps - _lateness(stamps, bar)
-    gaps = np.diff(recent.asi8)
-    opens = np.append(
-        0, np.flatnonzero(gaps >= max(NIGHT_HOURS * _HOUR, 1.5 * bar)) + 1
-    )
-    closes = np.append(opens[1:], len(stamps)) - 1
-    spans = stamps[closes] - stamps[opens]
-    usual = np.sort(spans)[len(spans) // 2]
     last = index[-1:].as_unit("us").tz_localize(None).asi8[0]
     late = int(_lateness(last, bar))
-    if len(opens) == 1 or not bar or not 0 < usual < 7 * _DAY:
+    cycle, closures = _closures(stamps, np.diff(recent.asi8), bar)
+    if not bar or not closures.any():
         step = pd.Timedelta(round(days * 86_400e9), "ns")
         first = index[-1] - pd.Timedelta(late, "us")
         return pd.date_range(first, periods=count + 1, freq=step)[1:]
-    full = np.flatnonzero(np.abs(spans - usual) <= bar / 2)[-1]
-    session = stamps[opens[full] : closes[full] + 1]
-    times = np.arange(session[0], session[-1] + 1, bar)
-    # A lunch break stays one; a few missing bars do not.
-    after = session.searchsorted(times)
-    pause = session[after] - session[np.maximum(after - 1, 0)]
-    times = times[(session[after] == times) | (pause < max(_HOUR, 6 * bar))]
-    cycle = _DAY if usual < _DAY else 7 * _DAY
+    opens = _sessions(stamps, closures)[0]
+    times = _full_session(stamps, closures, cycle, bar)
     # Stamps in another zone move by an hour when summer time comes or goes.
-    shift = (stamps[opens[-1]] - times[0] + cycle // 2) % cycle - cycle // 2
+    shift = (opens[-1] - times[0] + cycle // 2) % cycle - cycle // 2
     times += shift * (abs(shift) == _HOUR)
     cycles = (last - times[0]) // cycle + np.arange(2 * (count // len(times)) + 7)
     if cycle == _DAY:
-        is_open = open_weekdays(stamps[opens] // _DAY)
+        seen = opens[1:] // _DAY
+        if (is_open := open_weekdays(seen)).all():
+            # Under two weeks: a day of the week that passed with no session is closed.
+            passed = np.arange(opens[0] // _DAY + 1, seen[-1])
+            is_open[np.setdiff1d(passed % 7, seen % 7)] = False
         cycles = cycles[is_open[(times[0] // _DAY + cycles) % 7]]
     wall = np.add.outer(cycles * cycle, times).ravel()
     wall = wall[wall > last - late][:count]
     return _in_zone(pd.DatetimeIndex(wall.view("M8[us]")), index.tz)
+
+
+def _closures(stamps: IntArray, gaps: IntArray, bar: int) -> tuple[int, BoolArray]:
+    """Whether sessions come daily or weekly, and the gaps that end one."""
+    shortest = max(NIGHT_HOURS * _HOUR, 1.5 * bar)
+    nights = are_nights(stamps[1:], gaps, shortest, _HOUR)
+    if not nights.any() or (
+        usual_span(*_sessions(stamps, nights), _DAY) <= _DAY - shortest
+    ):
+        return _DAY, nights
+    # A market without nights closes for weekends. Other gaps are holidays or outages.
+    saturdays = (stamps - SATURDAY * _DAY - _DAY // 2) // _WEEK
+    weekends = (gaps > _DAY) & (np.diff(saturdays) > 0)
+    return _WEEK, weekends & (2 * weekends.sum() > saturdays[-1] - saturdays[0])
+
+
+def _sessions(stamps: IntArray, closures: BoolArray) -> tuple[IntArray, IntArray]:
+    """The first and the last stamp of each."""
+    return stamps[np.append(True, closures)], stamps[np.append(closures, True)]
+
+
+def _full_session(
+    stamps: IntArray, closures: BoolArray, cycle: int, bar: int
+) -> IntArray:
+    """The bars of the latest session of the usual length, less its breaks."""
+    opens, closes = _sessions(stamps, closures)
+    span = usual_span(opens, closes, cycle)
+    full = np.flatnonzero(np.abs(closes - opens - span) <= bar / 2)
+    start = opens[full[-1] if len(full) else -1]
+    # A break comes at the same time on many days; a missing bar does not.
+    pauses = np.flatnonzero((np.diff(stamps) > 1.5 * bar) & ~closures)
+    since = opens[np.maximum(closures.cumsum()[pauses], 1)]
+    since += (stamps[pauses] - since) // _DAY * _DAY
+    edges = np.array([stamps[pauses], stamps[pauses + 1]]) - since
+    edges, counts = np.unique(edges, axis=1, return_counts=True)
+    days, is_long = len(np.unique(stamps // _DAY)), edges[1] - edges[0] >= _HOUR
+    breaks = edges[:, (3 * counts >= days) & ((counts > 1) | is_long & (cycle == _DAY))]
+    breaks = np.add.outer(np.arange(0, span, _DAY), breaks.T).reshape(-1, 2)
+    pieces = np.concatenate([[0], *breaks[breaks[:, 1] <= span], [span]]).reshape(-1, 2)
+    return start + np.unique(np.hstack([np.arange(a, b + 1, bar) for a, b in pieces]))
 
 
 def _lateness(stamps: np.ndarray, bar: int) -> np.ndarray:

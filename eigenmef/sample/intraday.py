@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from eigenmef._types import IntArray
+from eigenmef._types import BoolArray, IntArray
 from eigenmef.sample.calendars import (
     SATURDAY,
     SUNDAY,
@@ -70,19 +70,44 @@ def _round_bar(bar: int, hour: int) -> int:
 def _session(stamps: IntArray, holes: IntArray, bar: int, hour: int) -> int:
     """The usual trading time between two nights, or the whole day without nights."""
     closed = stamps[holes + 1] - stamps[holes]
-    is_night = closed >= NIGHT_HOURS * hour
+    is_night = are_nights(stamps[holes + 1], closed, NIGHT_HOURS * hour, hour)
     nights = holes[is_night]
     if not len(nights):
         return 24 * hour
     opening, closing = stamps[np.append(0, nights + 1)], stamps[np.append(nights, -1)]
     breaks = np.bincount(is_night.cumsum(), closed * ~is_night, len(opening))
-    session = int(np.sort(closing - opening - breaks)[len(opening) // 2])
+    usual_break = _upper_median(breaks[1:-1] if len(breaks) > 2 else breaks)
+    session = usual_span(opening, closing, 24 * hour) - usual_break
     # A file of bars stamps only one end of the session: 09:30 to 15:55 is 6.5 hours.
     late = int(JITTER * bar)
     lacking = (late - session) % (hour // 2) - late
     if lacking <= (2 * bar if bar < hour // 2 else 0) + late:
         session += lacking
     return min(max(session, bar), 24 * hour)
+
+
+def are_nights(ends: IntArray, gaps: IntArray, shortest: float, hour: int) -> BoolArray:
+    """Which gaps, with these ends, close a day. Of two a day the shorter is a break."""
+    nights = gaps >= shortest
+    if np.count_nonzero(nights) > 2 and np.median(np.diff(ends[nights])) < 20 * hour:
+        return gaps > np.quantile(gaps[nights], 0.25) + hour
+    return nights
+
+
+def usual_span(opens: IntArray, closes: IntArray, cycle: int) -> int:
+    """The time from open to close, of two or more sessions that come once a ``cycle``.
+
+    The sample's ends may cut the first and the last short, so those only bound it.
+    """
+    spans = closes - opens
+    if len(spans) == 2:
+        return int(max(*spans, (closes[0] - opens[1]) % cycle))
+    whole, ends = spans[1:-1], spans[[0, -1]]
+    return _upper_median(np.append(whole, ends[ends > _upper_median(whole)]))
+
+
+def _upper_median(values: np.ndarray) -> int:
+    return int(np.sort(values)[len(values) // 2])
 
 
 def _trading_days(index: pd.DatetimeIndex) -> int:

@@ -290,3 +290,59 @@ def test_quarters_with_two_digits_and_epochs_as_floats():
     text = [f"{date.year}:0{date.quarter}" for date in QUARTERS]
     for labels in (codes, codes / 100, text, QUARTERS.as_unit("s").asi8.astype(float)):
         assert list(as_sample(BILL.set_axis(labels)).index) == list(QUARTERS)
+
+
+def trading_hours(frequency, *stretches, shift=0):
+    """Five weeks of bars within these hours of each weekday, moved back by hours."""
+    bars = pd.date_range("2021-01-04", "2021-02-08", freq=frequency, inclusive="left")
+    hour = bars.hour + bars.minute / 60
+    is_open = np.any([(a <= hour) & (hour < b) for a, b in stretches], axis=0)
+    return bars[is_open & (bars.day_of_week < 5)] - pd.Timedelta(hours=shift)
+
+
+MARKETS = {
+    "currencies": trading_hours("15min", (0, 24), shift=3),
+    "stocks": trading_hours("5min", (9.5, 16)),
+    "lunch": trading_hours("5min", (9, 11.5), (12.5, 15)),
+    "futures": trading_hours("h", (0, 23), shift=6),
+    "evening session": trading_hours("15min", (9, 15), (21, 23)),
+    "past midnight": trading_hours("30min", (9.5, 16), shift=12),
+}
+
+
+@pytest.mark.parametrize("name", MARKETS)
+def test_a_sample_may_start_and_end_inside_a_session(name, walk):
+    dates, rng = MARKETS[name], np.random.default_rng(0)
+    week, whole = len(dates) // 5, as_sample(walk(dates))
+    least = week // 5 + 2 if name in ("stocks", "lunch") else week + week // 5
+    for _ in range(25):
+        first = rng.integers(week)
+        stop = first + int(least * (2.5 * week / least) ** rng.random())
+        sample = as_sample(walk(dates[first:stop]))
+        assert sample.future_index(week).equals(dates[stop : stop + week])
+        assert sample.dt == whole.dt
+
+
+def test_an_outage_or_a_missing_bar_is_not_foreseen(walk):
+    always = pd.date_range("2021-01-04", periods=3400, freq="15min")
+    for dates in always, MARKETS["currencies"], MARKETS["stocks"]:
+        for lost in range(600, 603), range(600, 620), [705]:
+            sample = as_sample(walk(dates[:1000].delete(lost)))
+            assert sample.future_index(700).equals(dates[1000:1700])
+
+
+@pytest.mark.parametrize("fraction", [0.0, 0.5])
+def test_float_day_numbers_skip_weekends(fraction, walk):
+    days = (pd.bdate_range("2020", periods=310) - pd.Timestamp("1899-12-30")).days
+    series = walk(days + fraction)
+    assert as_sample(series[:300]).steps == 1
+    fitted = fit(series[:300], dt=1 / 252)
+    assert fitted.sample.steps == fitted.apply(series[-8:]).sample.steps == 1 / 252
+    assert fitted.forecast(10).index.equals(series.index[300:])
+
+
+def test_lost_weekdays_take_time_and_holidays_do_not(walk):
+    dates = pd.bdate_range("2000", periods=2500)
+    kept = np.random.default_rng(0).random(2500) > 0.06
+    assert as_sample(walk(dates)[kept]).span == pytest.approx(2499 / 252, abs=0.01)
+    assert as_sample(walk(dates[kept])).steps == 1 / 252
