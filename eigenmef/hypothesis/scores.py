@@ -7,11 +7,13 @@ here depends on the estimator.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from eigenmef._types import FloatArray, Floats
+from eigenmef.estimation.scoring import Box, Height, climb
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.laws import TransitionDensity, normal_scores
 from eigenmef.laws.closure import StepMoments
@@ -30,8 +32,8 @@ MEAN_ABS = float(np.sqrt(2 / np.pi))
 BLOCK = 2**13
 # Scores count up to this many typical deviations, so that none carries a regression.
 _WINSOR = 5.0
-# The search stops within this squared distance of the maximum, in standard errors.
-_TOLERANCE, _ITERATIONS = 0.1, 30
+# Steps for differences, in standard errors: of a frozen law, and of one built anew.
+_SMALL_STEP, _WIDE_STEP = 1e-4, 1e-2
 
 
 def checked_fit(
@@ -63,31 +65,55 @@ class NormalScores:
     def __init__(self, fit: FitResults, free: tuple[int, ...]) -> None:
         self.model, self.sample = fit.diffusion, fit.sample
         self.observed = fit.observed
-        self._transitions = self.sample.start, self.sample.end, self.sample.steps
+        self._fit = fit
         errors = np.nan_to_num(fit.errors, nan=fit.eps / np.sqrt(fit.nobs))
         #: Steps for finite differences. Gradients are per step, so they have no unit.
-        self._offsets = np.diag(np.maximum(1e-4 * errors, 1e-12 * np.abs(fit.point)))
+        self._offsets = np.diag(
+            np.maximum(_SMALL_STEP * errors, 1e-12 * np.abs(fit.point))
+        )
         #: The parameters of the scores, and their gain in log-likelihood on the fit's.
         self.point, self.gain = fit.point, 0.0
-        is_filtered = fit.observed != "points" or self.model.needs_likelihood
-        if is_filtered or isinstance(self.model, Multivariate):
-            # These residuals are the scores, and their likelihood is at its highest.
-            values = fit.standardized_resid.to_numpy(copy=True)
-        else:
-            if free:
-                self._maximize(list(free))
-            values = normal_scores(self.model, self.point, *self._transitions)
-        self.values = np.clip(values, -1e12, 1e12, out=values)
-        self.check_finite(values)
+        # A filter's residuals are the scores, and its likelihood is at its highest.
+        self._is_filtered = (
+            fit.observed != "points"
+            or self.model.needs_likelihood
+            or isinstance(self.model, Multivariate)
+        )
+        if free and not self._is_filtered:
+            self._maximize(list(free))
+        self.values = self._at(self.point)
+        self.check_finite(self.values)
         names = self.model.point_names
         self.in_drift = [k for k in free if names[k] in self.model.drift_names]
         noise = *self.model.volatility_names, "eps"
         self.in_noise = [k for k in free if names[k] in noise]
 
+    def _at(self, point: FloatArray) -> FloatArray:
+        fit, sample = self._fit, self.sample
+        if self._is_filtered:
+            moved = fit if point is fit.point else replace(fit, point=point)
+            values = moved.standardized_resid.to_numpy()
+        else:
+            transitions = sample.start, sample.end, sample.steps
+            values = normal_scores(self.model, point, *transitions)
+        return np.clip(values, -1e12, 1e12)
+
     @cached_property
     def winsorized(self) -> FloatArray:
         limit = _WINSOR * np.abs(self.values).mean() / MEAN_ABS
         return np.clip(self.values, -limit, limit)
+
+    @cached_property
+    def estimation_errors(self) -> FloatArray:
+        """After `apply`, what each independent error of the estimates adds to them."""
+        fit, free = self._fit, list(self._fit.free)
+        if not (fit.source and free):
+            return np.empty((0, fit.nobs))
+        root = fit.covariance @ whitener(fit.covariance)
+        steps = _WIDE_STEP * root.T @ np.eye(len(fit.point))[free]
+        changes = [self._at(self.point + s) - self._at(self.point - s) for s in steps]
+        is_inside = self.winsorized == self.values
+        return np.nan_to_num(changes) * (is_inside / (2 * _WIDE_STEP))
 
     def _t(self, rows: int | slice) -> Floats:
         return self.sample.times[0, rows] if self.model.uses_time else None
@@ -100,26 +126,22 @@ class NormalScores:
     def mean_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
         """How each parameter moves the mean of a step, in its deviations."""
         model, point, states = self.model, self.point, self._midpoints[rows]
-        steps = np.broadcast_to(self.sample.steps, self.sample.nobs)[rows]
-        drift, gradients = (
-            model.b(states, point, self._t(rows)),
-            np.empty((len(parameters), len(states))),
-        )
-        for row, offset in zip(gradients, self._offsets[parameters], strict=True):
-            row[:] = model.b(states, point + offset, self._t(rows)) - drift
-        return gradients * (np.sqrt(steps) / self.volatility(states, rows))
+        t, steps = self._t(rows), steps_at(self.sample.steps, rows)
+        drift = model.b(states, point, t) + np.zeros_like(states)
+        moved = point + self._offsets[parameters]
+        changes = [model.b(states, each, t) - drift for each in moved]
+        per_deviation = np.sqrt(steps) / self.volatility(states, rows)
+        return np.reshape(changes, (-1, len(states))) * per_deviation
 
     def scale_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
         """How each parameter moves the log of a step's deviation."""
         model, point, states = self.model, self.point, self._midpoints[rows]
-        volatility = self.volatility(states, rows)
-        gradients = np.empty((len(parameters), len(states)))
-        for row, moved in zip(
-            gradients, point + self._offsets[parameters], strict=True
-        ):
-            sigma = model.sigma(states, moved, self._t(rows))
-            row[:] = np.log(moved[-1] * sigma / volatility)
-        return gradients
+        t, volatility = self._t(rows), self.volatility(states, rows)
+        moved = point + self._offsets[parameters]
+        ratios = [
+            each[-1] * model.sigma(states, each, t) / volatility for each in moved
+        ]
+        return np.log(np.reshape(ratios, (-1, len(states))))
 
     def check_finite(self, *arrays: FloatArray) -> None:
         if not all(np.isfinite(array).all() for array in arrays):
@@ -147,32 +169,27 @@ class NormalScores:
         return start + (euler - start) / (1 + np.maximum(fall, 0))
 
     def _maximize(self, free: list[int]) -> None:
-        """Berndt, Hall, Hall and Hausman's iteration, with Marquardt's damping."""
-        density = TransitionDensity(self.model, self.point, *self._transitions)
-        offsets, current, damping = self._offsets[free], density(self.point), 0.0
-        scores = np.empty((len(free), len(current)))
+        sample, start, offsets = self.sample, self.point, self._offsets[free]
+        model, units = self.model, offsets / _SMALL_STEP
+        density = TransitionDensity(
+            model, start, sample.start, sample.end, sample.steps
+        )
         # A fit may lie outside the parameter space, and must be able to move there.
-        outside = set(self.model.violations(self.point))
-        for _ in range(_ITERATIONS):
-            for row, offset in zip(scores, offsets, strict=True):
-                np.subtract(density(self.point + offset), current, out=row)
-            gradient, information = scores.sum(axis=1), scores @ scores.T
-            if not np.isfinite(information).all():
-                break
-            if np.sum((gradient @ whitener(information)) ** 2) < _TOLERANCE:
-                break
-            while damping < 1e4:
-                root = whitener(information + damping * np.diag(information.diagonal()))
-                trial = self.point + root @ (gradient @ root) @ offsets
-                if outside.issuperset(self.model.violations(trial)):
-                    values = density(trial)
-                    if values.sum() > current.sum():
-                        break
-                damping = max(4 * damping, 1e-3)
-            else:
-                break
-            self.gain += values.sum() - current.sum()
-            self.point, current, damping = trial, values, damping / 10
+        outside, unbounded = set(model.violations(start)), np.full(len(free), np.inf)
+
+        def height(coordinates: FloatArray) -> Height:
+            point, llf, scores = start + coordinates @ units, -np.inf, np.empty(0)
+            if outside.issuperset(model.violations(point)):
+                terms = density(point)
+                scores = np.array([density(point + step) - terms for step in offsets])
+                llf = terms.sum() if np.isfinite(scores @ scores.T).all() else llf
+            return Height(
+                coordinates, llf, scores / _SMALL_STEP, np.full(len(free), 1e-9)
+            )
+
+        if (first := height(np.zeros(len(free)))).llf > -np.inf:
+            top = climb(height, first, Box(-unbounded, unbounded, unbounded))
+            self.point, self.gain = start + top.coordinates @ units, top.llf - first.llf
 
 
 class GaussianScores(NormalScores):

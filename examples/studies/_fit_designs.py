@@ -5,7 +5,6 @@ A design is a function from a random generator to a fit.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -88,14 +87,6 @@ def vasicek_fit(
 ) -> Design:
     source = partial(vasicek, kappa=kappa, dt=dt, **path)
     return fitted(VASICEK, source, dt, **(options or {}))
-
-
-def applied(name: str, nobs: int, **params: float) -> Design:
-    """The true parameters applied to new data."""
-    design = DESIGNS[name]._replace(params=DESIGNS[name].params | params)
-    fit = EigenMEF(design.model).fit(DESIGNS[name].simulate(0))
-    truth = replace(fit, point=design.model.point(design.params))
-    return lambda rng: truth.apply(design.simulate(rng, nobs=nobs))
 
 
 def fit_or_none(design: Design, rng: Generator) -> EigenMEFResults | None:

@@ -14,7 +14,6 @@ from _fit_designs import (
     GEOMETRIC,
     VASICEK,
     Design,
-    applied,
     catalogue,
     cir_fit,
     echoing,
@@ -27,8 +26,9 @@ from _fit_designs import (
 )
 from _study import rejections, run_study, tabulate
 
-from eigenmef import SpecificationTest
+from eigenmef import EigenMEF, SpecificationTest
 from eigenmef.models import CKLS, Jacobi, Model
+from eigenmef.results import FitResults
 
 p = partial
 DAY = series.DAY
@@ -56,8 +56,6 @@ TRUE_MODELS = {
     ),
     "Brownian motion": fitted(BROWNIAN, p(series.brownian, n=1000)),
     "Geometric Brownian motion": fitted(GEOMETRIC, p(series.geometric, n=DECADE)),
-    "True CIR applied to new data": applied("CIR", 250),
-    "True Vasicek, kappa = 0.01, applied": applied("Vasicek", 250, kappa=0.01),
 }
 NO_EXACT_LAW = {
     "Typed CIR, n = 1,000": cir_fit(DESIGNS["CIR"].typed, n=1000),
@@ -90,6 +88,28 @@ def own_paths(
     return fitted(fitted_as or model, lambda rng: source(rng=rng), None)
 
 
+def applied(name: str, first: int, then: int, **params: float) -> Design:
+    """A fit to the first rows of a path, applied to the rest."""
+    design = DESIGNS[name]._replace(params=DESIGNS[name].params | params)
+
+    def fit(rng: np.random.Generator) -> FitResults:
+        path = design.simulate(rng, nobs=first + then)
+        fitted = EigenMEF(design.model).fit(path.iloc[: first + 1])
+        return fitted.apply(path.iloc[first:])
+
+    return fit
+
+
+APPLIED = {
+    "Vasicek, kappa = 5, 250 rows applied to 2,500": applied(
+        "Vasicek", 250, 2500, kappa=5
+    ),
+    "Vasicek, kappa = 0.01, 500 rows applied to 500": applied(
+        "Vasicek", 500, 500, kappa=0.01
+    ),
+    "CIR, 1,000 rows applied to 1,000": applied("CIR", 1000, 1000),
+    "CIR, 2,500 rows applied to 250": applied("CIR", 2500, 250),
+}
 #: Feller's condition fails in all but the last. All but the first were held out.
 NEAR_A_BOUNDARY = {
     "CIR (0.2, 0.041, 0.2), ten daily years": own_paths(
@@ -133,6 +153,7 @@ TABLES = {
     "No exact law": NO_EXACT_LAW,
     "Further designs": FURTHER,
     "Near a boundary": NEAR_A_BOUNDARY,
+    "On new data": APPLIED,
     "Wrong models": WRONG_MODELS,
 }
 

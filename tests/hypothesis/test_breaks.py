@@ -110,7 +110,9 @@ def test_blocks_do_not_change_the_result(monkeypatch):
 
 def test_stochastic_volatility_is_told_from_one_break():
     path = vasicek(np.random.default_rng(0), 1.0, shocks=wandering(3, 1.5))
-    assert "still clusters" in str(scan(Vasicek(), path, dt=DAY))
+    results = scan(Vasicek(), path, dt=DAY)
+    assert "still clusters" in str(results) and not results.failures
+    assert results.components.loc["noise", "statistic"] > 30
     assert "still clusters" not in str(scan(Vasicek(), louder_after(900), dt=DAY))
 
 

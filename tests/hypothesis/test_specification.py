@@ -17,7 +17,7 @@ from eigenmef import BreakTest, EigenMEF, MaximumLikelihood, SpecificationTest
 from eigenmef.exceptions import DataError, EstimationError, ModelError
 from eigenmef.hypothesis.bootstrap import NullLaw
 from eigenmef.hypothesis.specification import regression as regressors
-from eigenmef.models import CIR, BrownianMotion, Vasicek
+from eigenmef.models import CIR, BrownianMotion, GeometricBrownianMotion, Vasicek
 
 DAY = 1 / 252
 
@@ -159,9 +159,23 @@ def test_rounding_is_not_serial_dependence():
         assert not check(BrownianMotion(), path, dt=1, observed=observed).failures
 
 
-def test_a_coarse_tick_is_flagged():
-    path = np.round(series.brownian(np.random.default_rng(0), 2000) / 3)
-    assert "tick is wider" in str(check(BrownianMotion(), path, dt=1))
+def test_a_coarse_tick_is_refused_with_a_cure():
+    path = np.round(series.brownian(np.random.default_rng(0), 20_000) / 3)
+    with pytest.raises(DataError, match=r"tick, 1, is wider.*data\[::1[789]\]"):
+        check(BrownianMotion(), path, dt=1)
+    assert not check(BrownianMotion(), path[::18], dt=18).failures
+
+
+def test_rows_with_a_coarse_tick_are_left_out():
+    path = 1.0002 ** np.arange(12_000) * np.exp(cir_path(0, 11_999))
+    results = check(GeometricBrownianMotion(), path.round(2), dt=DAY)
+    assert "The test leaves out" in " ".join(str(results).split())
+    assert len(results.scores) == results._fit.nobs
+
+
+def test_apply_allows_for_the_first_samples_error():
+    name = "Vasicek, kappa = 5, 250 rows applied to 2,500"
+    assert study.rejection_rates({name: study.APPLIED[name]}, 40).loc[name, "5%"] < 0.2
 
 
 def test_refusals_name_the_cure():

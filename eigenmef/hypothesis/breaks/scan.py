@@ -21,6 +21,7 @@ from eigenmef.hypothesis.bootstrap import (
     residuals_given,
     sweep,
 )
+from eigenmef.hypothesis.breaks.clustering import wandering_levels
 from eigenmef.hypothesis.lamperti import Lamperti, bounded_powers
 from eigenmef.hypothesis.scores import BLOCK, MEAN_ABS, NormalScores, whitener
 from eigenmef.hypothesis.verdicts import Component
@@ -48,6 +49,8 @@ class Scan(NamedTuple):
     df: int
     law: NullLaw
     position: int
+    #: Whether the law allows for a volatility that wanders.
+    clusters: bool = False
 
     @property
     def component(self) -> Component:
@@ -57,11 +60,8 @@ class Scan(NamedTuple):
 
 def scan_drift(scores: NormalScores, rng: np.random.Generator) -> Scan | None:
     """By weighted least squares; None if no parameter moves the drift."""
-    sample, lamperti, z = (
-        scores.sample,
-        Lamperti.of(scores),
-        _prewhitened(scores.winsorized),
-    )
+    sample, lamperti = scores.sample, Lamperti.of(scores)
+    z = _prewhitened(scores.winsorized)
     nobs, degree = sample.nobs, max(3, len(scores.in_drift))
     polynomials = _drift_polynomials(scores, lamperti, degree)
     if not len(polynomials):
@@ -82,24 +82,30 @@ def scan_drift(scores: NormalScores, rng: np.random.Generator) -> Scan | None:
 
 def scan_noise(scores: NormalScores, rng: np.random.Generator) -> Scan:
     """A given eps is scanned too: the noise's level can always change."""
-    nobs, parameters = (
-        scores.sample.nobs,
-        sorted({*scores.in_noise, len(scores.point) - 1}),
-    )
-    some = (scores.scale_gradients(rows, parameters) for rows in blocks(nobs, BLOCK))
-    gram = np.sum([block @ block.T for block in some], axis=0)
-    scores.check_finite(gram)
-    root = whitener(gram).T
+    nobs, edges = scores.sample.nobs, slice_edges(scores.sample.nobs)
+    parameters = sorted({*scores.in_noise, len(scores.point) - 1})
+    gradients = scores.scale_gradients(slice(None), parameters)
+    scores.check_finite(gram := gradients @ gradients.T)
+    both = np.vstack([whitener(gram).T @ gradients, np.abs(scores.winsorized)])
 
     def columns(rows: slice) -> FloatArray:
-        gradients = root @ scores.scale_gradients(rows, parameters)
-        return np.vstack([gradients, np.abs(scores.winsorized[rows])])
+        return both[:, rows]
 
     grams = slice_grams(columns, nobs)
     path = _likelihood_ratios(grams, nobs)
-    losses = _split_losses(columns, grams, path, nobs, _gaussian_deviance)
-    law = _fixed_regressor_bootstrap(grams[:-1, :-1], rng)
-    return Scan(path, len(root), law, _likeliest(losses))
+    position = _likeliest(_split_losses(columns, grams, path, nobs, _gaussian_deviance))
+    sides = np.split(both, [position], axis=1)
+    fitted = np.hstack([np.linalg.lstsq(s[:-1].T, s[-1])[0] @ s[:-1] for s in sides])
+    residuals = (both[-1] / _floored(fitted) - 1) * both[-1].mean()
+    levels = wandering_levels(residuals, edges, 2 * REPLICATIONS, rng)
+    if levels is None:
+        law = NullLaw.of(_fixed_regressor_bootstrap(grams[:-1, :-1], rng))
+    else:
+        sums = np.add.reduceat(both[:-1], edges[:-1], axis=1).T / residuals.std()
+        shifts = sums[..., None] * levels[:, None]
+        gains = _fixed_regressor_bootstrap(grams[:-1, :-1], rng, shifts)
+        law = NullLaw.of(nobs * np.log1p(gains / nobs))
+    return Scan(path, len(both) - 1, law, position, levels is not None)
 
 
 def slice_edges(nobs: int) -> IntArray:
@@ -129,14 +135,18 @@ def split_gains(grams: FloatArray) -> tuple[FloatArray, FloatArray]:
     return first + second - both, whole[-1, -1] - both
 
 
-def _fixed_regressor_bootstrap(grams: FloatArray, rng: np.random.Generator) -> NullLaw:
-    """Hansen's (2000) bootstrap, for a response that does not drive the regressors.
+def _fixed_regressor_bootstrap(
+    grams: FloatArray, rng: np.random.Generator, shifts: Floats = 0.0
+) -> FloatArray:
+    """Hansen's (2000) draws of the gain, for a response that drives no regressor.
 
-    A slice's products with a normal response are normal, with its Gram as covariance.
+    A slice's products with a normal response are normal, with its Gram as covariance
+    and ``shifts`` as mean.
     """
     values, vectors = np.linalg.eigh(grams.T)
     roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
     products = roots @ rng.standard_normal((SLICES, len(grams), 2 * REPLICATIONS))
+    products += shifts
 
     def explained(slices: FloatArray) -> FloatArray:
         gram, sums = (np.tensordot(slices, each, 1) for each in (grams.T, products))
@@ -146,7 +156,7 @@ def _fixed_regressor_bootstrap(grams: FloatArray, rng: np.random.Generator) -> N
     gains = (
         explained(_BEFORE) + explained(1 - _BEFORE) - explained(np.ones((1, SLICES)))
     )
-    return NullLaw.of(gains.max(axis=0))
+    return gains.max(axis=0)
 
 
 def _local_to_unity_bootstrap(
@@ -164,7 +174,7 @@ def _local_to_unity_bootstrap(
         both = np.concatenate([design, shocks[None, :, paths]])
         both = both.reshape(df + 1, SLICES, -1, both.shape[-1])
         gains = split_gains(np.einsum("iskp,jskp->ijsp", both, both).astype(float))[0]
-        roots[:, paths] = np.sqrt(gains.max(axis=0))
+        roots[:, paths] = np.sqrt(gains.max(axis=0, initial=0))
         given[:, paths] = regression_scores(powers[:2], shocks[:, paths])
     centre, residuals = residuals_given(roots, given)
     return NullLaw.of((centre + residuals[0]) ** 2)
@@ -211,8 +221,12 @@ def _likelihood_ratios(grams: FloatArray, nobs: int) -> FloatArray:
     return -(nobs - 1.5 * (len(grams) - 1) - 1) * np.log1p(-share)
 
 
+def _floored(sizes: FloatArray) -> FloatArray:
+    return np.maximum(sizes, 0.01 * sizes.max() + 1e-100)
+
+
 def _gaussian_deviance(absolute: FloatArray, fitted: FloatArray) -> FloatArray:
-    variances = (np.maximum(fitted, 0.01 * fitted.max() + 1e-100) / MEAN_ABS) ** 2
+    variances = (_floored(fitted) / MEAN_ABS) ** 2
     return absolute**2 / variances + np.log(variances)
 
 

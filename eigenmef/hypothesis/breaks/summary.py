@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING
 
 from eigenmef.exceptions import DataError, EstimationError, ModelError
 from eigenmef.hypothesis.breaks.scan import TRIM
-from eigenmef.hypothesis.specification.test import FEWEST_TRANSITIONS, SpecificationTest
-from eigenmef.hypothesis.verdicts import component_level
+from eigenmef.hypothesis.verdicts import WITH_CLUSTERING, component_level
 from eigenmef.report import Summary, Table
-from eigenmef.results import FitResults
 
 if TYPE_CHECKING:
     from eigenmef.hypothesis.breaks.test import BreakResults
 
 HYPOTHESES = ("H0: the parameters are constant", "H1: they change at one unknown date")
-_CLUSTERING_LEVEL = 0.001
 
 
 def summarize(results: BreakResults) -> Summary:
@@ -37,11 +34,15 @@ def summarize(results: BreakResults) -> Summary:
         "the date is then the likeliest one, and may lie outside it. A component "
         f"rejects below p = {component_level(len(parts)):.4f}."
     ]
+    if results._scans["noise"].clusters:
+        notes.append(
+            "Volatility still clusters once the sample is split, so the noise's test "
+            "asks whether one break is more than stochastic volatility would give. "
+            f"To model that, fit {WITH_CLUSTERING}."
+        )
     if results.failures:
         try:
-            sides = results.before, results.after
-            notes += _wandering_note(sides) if "noise" in results.failures else []
-            tables.append(_sides_table(results, sides))
+            tables.append(_sides_table(results))
         except (DataError, EstimationError, ModelError) as error:
             notes.append(f"One side of the date cannot be fitted. {error}")
     heading = [fit.diffusion.equation, *HYPOTHESES]
@@ -49,7 +50,8 @@ def summarize(results: BreakResults) -> Summary:
     return Summary("Break Test", heading, facts, tables, _verdict(results), notes)
 
 
-def _sides_table(results: BreakResults, sides: tuple[FitResults, ...]) -> Table:
+def _sides_table(results: BreakResults) -> Table:
+    sides = results.before, results.after
     columns = [column for side in sides for column in (side.point, side.errors)]
     rows = list(zip(*columns, strict=True))
     title = f"Fits to {sides[0].nobs:,} transitions before and {sides[1].nobs:,} after"
@@ -69,19 +71,3 @@ def _verdict(results: BreakResults) -> str:
     label = results._fit.sample.label
     changes = [f"the {k} changes at {label(results._row(k))}" for k in results.failures]
     return f"Constant parameters are rejected at the 5% level: {' and '.join(changes)}."
-
-
-def _wandering_note(sides: tuple[FitResults, ...]) -> list[str]:
-    long = [
-        side
-        for side in sides
-        if side.nobs >= max(FEWEST_TRANSITIONS, 10 * len(side.free))
-    ]
-    clustering = (SpecificationTest(s).run()._findings.lag_pvalues[1] for s in long)
-    if not any(pvalue < _CLUSTERING_LEVEL for pvalue in clustering):
-        return []
-    return [
-        "Volatility still clusters once the sample is split. Stochastic volatility "
-        "rejects a constant noise as a break does, so read the noise's date as the "
-        "largest of many changes."
-    ]

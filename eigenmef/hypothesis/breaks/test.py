@@ -46,7 +46,8 @@ class BreakTest:
         max over s of (n - 1.5 k - 1) log(SSR / (SSR before s + SSR after s))
 
     The drift's null law comes from a parametric bootstrap that allows for a state near
-    a unit root, and the noise's from Hansen's fixed-regressor bootstrap. With ``p`` the
+    a unit root, and the noise's from Hansen's fixed-regressor bootstrap, which draws a
+    wandering volatility too if that still clusters after the split. With ``p`` the
     lesser p-value, ``pvalue = 1 - (1 - p)**2``.
 
     Parameters

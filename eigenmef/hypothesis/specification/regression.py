@@ -24,6 +24,9 @@ _CLEAR = 1e-3
 class Regression:
     """From the Gram matrix of: gradients, powers of the state, lags, the response.
 
+    After `apply`, ``errors`` has the columns' products with what each independent
+    error of the estimates adds to the response (West 1996).
+
     Attributes
     ----------
     state, lags : ndarray
@@ -37,9 +40,15 @@ class Regression:
     """
 
     def __init__(
-        self, gram: FloatArray, gradients: int, degree: int, nobs: int
+        self,
+        gram: FloatArray,
+        gradients: int,
+        degree: int,
+        nobs: int,
+        errors: FloatArray | None = None,
     ) -> None:
         self.gram, self.degree = gram, degree
+        self._errors = np.empty((len(gram), 0)) if errors is None else errors
         stop, identity = gradients + degree + 1, np.eye(len(gram))
         nuisance = identity[:, :gradients] @ whitener(gram[:gradients, :gradients])
         powers = gram[gradients:stop, gradients:stop]
@@ -53,34 +62,41 @@ class Regression:
         lags = identity[:, stop:-1]
         design = np.hstack([nuisance, state, lags])
         self.df_resid = nobs - design.shape[1]
-        left = max(self._given(design)[-1, -1], 1e-12 * gram[-1, -1], 1e-100)
-        deviation = math.sqrt(left / self.df_resid)
-        self.state = self._scores(state, nuisance) / deviation
-        self.lags = self._scores(lags, nuisance) / deviation
+        left = max(self._given(design, gram)[-1, -1], 1e-12 * gram[-1, -1], 1e-100)
+        self._deviation = math.sqrt(left / self.df_resid)
+        self.state = self._scores(state, nuisance)
+        self.lags = self._scores(lags, nuisance)
         pvalues = [chdtrc(len(t), t @ t) for t in (self.state, self.lags)]
         #: Whether a block predicts the response so clearly that it takes the blame.
         self.is_predictable = min(pvalues) < _CLEAR
         excess = [t @ t - len(t) for t in (self.state, self.lags)]
         if self.is_predictable and excess[0] > excess[1]:
-            self.lags = self._scores(lags, np.hstack([nuisance, state])) / deviation
+            self.lags = self._scores(lags, np.hstack([nuisance, state]))
         elif self.is_predictable:
-            self.state = self._scores(state, np.hstack([nuisance, lags])) / deviation
+            self.state = self._scores(state, np.hstack([nuisance, lags]))
 
     def coefficients(self) -> FloatArray:
         root = whitener(self.gram[:-1, :-1])
         return root @ (self.gram[-1, :-1] @ root)
 
-    def _given(self, columns: FloatArray) -> FloatArray:
-        """The Gram matrix of what is left once ``columns`` are regressed out."""
-        explained = self.gram @ columns @ whitener(columns.T @ self.gram @ columns)
-        return self.gram - explained @ explained.T
+    def _given(self, columns: FloatArray, products: FloatArray) -> FloatArray:
+        """What is left of ``products`` once ``columns`` are regressed out."""
+        basis = columns @ whitener(columns.T @ self.gram @ columns)
+        return products - (self.gram @ basis) @ (basis.T @ products)
 
     def _scores(self, columns: FloatArray, others: FloatArray) -> FloatArray:
         """The symmetric root keeps each score in the direction of its column."""
-        gram = self._given(others)
+        gram, errors = (self._given(others, m) for m in (self.gram, self._errors))
         values, vectors = np.linalg.eigh(columns.T @ gram @ columns)
         roots = np.sqrt(np.where(values > 1e-9 * values[-1] + 1e-100, values, np.inf))
-        return vectors @ (gram[-1] @ columns @ vectors / roots)
+        to_scores = columns @ (vectors / roots) @ vectors.T / self._deviation
+        return allowing_for(gram[-1] @ to_scores, to_scores.T @ errors)
+
+
+def allowing_for(scores: FloatArray, errors: FloatArray) -> FloatArray:
+    """Scores of unit variance, where each column of ``errors`` adds to it."""
+    values, vectors = np.linalg.eigh(errors @ errors.T)
+    return vectors @ (scores @ vectors / np.sqrt(1 + np.maximum(values, 0)))
 
 
 class Regressors:
@@ -111,12 +127,15 @@ class Regressors:
 
     def regressions(self, deviations: FloatArray | None = None) -> list[Regression]:
         """Both regressions, by weighted least squares if given the ``deviations``."""
-        nobs, grams = self.sample.nobs, [np.zeros(()), np.zeros(())]
+        nobs, grams, errors = self.sample.nobs, [np.zeros(())] * 2, [np.zeros(())] * 2
         for rows in blocks(nobs, BLOCK):
+            weights = 1.0 if deviations is None else 1 / deviations[rows]
+            changes = self.scores.estimation_errors[:, rows] * weights
             for which, columns in enumerate(self.at(rows)):
-                if deviations is not None:
-                    columns /= deviations[rows]
+                columns *= weights
                 grams[which] = grams[which] + columns @ columns.T
+                errors[which] = errors[which] + columns @ changes.T
+                changes = changes * np.sign(self.z[rows])
         self.scores.check_finite(*grams)
         # Each fitted volatility parameter lowers every autocorrelation of |z| by 1 / n,
         # so that is added back. The scores need no such correction: they drive the
@@ -125,8 +144,8 @@ class Regressors:
         bias = max(self.counts[1], 1) * scale[-1, -1] / nobs
         scale[-len(ages) : -1, -1] += bias * np.diff(ages)
         scale[-1] = scale[:, -1]
-        parts = zip(grams, self.counts, self.degrees, strict=True)
-        return [Regression(*part, nobs) for part in parts]
+        parts = zip(grams, self.counts, self.degrees, [nobs] * 2, errors, strict=True)
+        return [Regression(*part) for part in parts]
 
     def deviations(self, scale: Regression) -> FloatArray:
         """Each score's deviation, as the regression for the scale predicts it."""

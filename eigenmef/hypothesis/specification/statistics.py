@@ -16,7 +16,11 @@ from eigenmef.hypothesis.bootstrap import (
 )
 from eigenmef.hypothesis.lamperti import bounded_powers
 from eigenmef.hypothesis.scores import NormalScores
-from eigenmef.hypothesis.specification.regression import Regression, Regressors
+from eigenmef.hypothesis.specification.regression import (
+    Regression,
+    Regressors,
+    allowing_for,
+)
 from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE, Component, tippett
 
 COMPONENTS = ("drift", "volatility", "shape", "serial dependence")
@@ -34,15 +38,17 @@ class Shape(NamedTuple):
     kurtosis_score: float
 
     @classmethod
-    def of(cls, values: FloatArray) -> Shape:
+    def of(cls, values: FloatArray, errors: FloatArray) -> Shape:
+        """``errors`` is as `NormalScores.estimation_errors`."""
         from scipy.stats import kurtosistest, skewtest
 
-        z = (values - values.mean()) / (values.std() + 1e-100)
+        spread = values.std() + 1e-100
+        z = (values - values.mean()) / spread
+        both = np.vstack([z, z + 0.01 * (errors - errors.mean(1)[:, None]) / spread])
+        found = np.nan_to_num([t(both, 1).statistic for t in (skewtest, kurtosistest)])
+        scores = allowing_for(found[:, 0], (found[:, 1:] - found[:, :1]) / 0.01)
         squares = z * z
-        scores = np.nan_to_num([skewtest(z).statistic, kurtosistest(z).statistic])
-        return cls(
-            float(squares @ z / len(z)), float(squares @ squares / len(z)), *scores
-        )
+        return cls(squares @ z / len(z), squares @ squares / len(z), *scores)
 
     @property
     def component(self) -> Component:
@@ -72,7 +78,7 @@ def examine(scores: NormalScores, rng: np.random.Generator) -> Findings:
         deviations = regressors.deviations(scale)
         mean, values = regressors.regressions(deviations)[0], values / deviations
     limit = LocalToUnity.of(scores.sample, regressors.lamperti, scores.winsorized)
-    shape = Shape.of(values)
+    shape = Shape.of(values, scores.estimation_errors)
     parts = (
         _drift_test(mean, limit, rng),
         volatility,

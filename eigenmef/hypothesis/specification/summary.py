@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from eigenmef.hypothesis.verdicts import LEVEL, component_level, listed
-from eigenmef.laws.closure import dynamics_of
 from eigenmef.report import Summary, Table
 
 if TYPE_CHECKING:
     from eigenmef.hypothesis.specification.test import SpecificationResults
 
-# The share of moves smaller than the tick at which the summary gives a caution.
-_COARSE_SHARE = 0.05
 # The verdict names the worse fault of the shape, and the other too if it is past 1%.
 _NAMED_SCORE = 2.576
 # The gain in log-likelihood from which the summary says where the model was tested.
@@ -85,10 +80,9 @@ def _lag_faults(results: SpecificationResults) -> str:
 
 def _notes(results: SpecificationResults) -> list[str]:
     fit = results._fit
-    sample = fit.sample
     notes = [
         "The parameters were not estimated on this data, so their values are tested "
-        "too, as if they had no error."
+        "too, allowing for their error."
         if fit.source
         else "The test allows for the estimated parameters.",
         f"A component rejects the model below p = "
@@ -112,13 +106,9 @@ def _notes(results: SpecificationResults) -> list[str]:
             f"The data contradict the given eps, so the model is tested at the data's "
             f"own, {fit.eps:.4g}."
         )
-    if sample.tick:
-        model, t = fit.diffusion, sample.times[0]
-        sigma = dynamics_of(model, fit.point).volatility or (lambda x, t: np.ones(1))
-        moves = fit.eps * sigma(sample.start[None], t) * np.sqrt(sample.steps)
-        if (share := np.mean(sample.local_tick > moves)) > _COARSE_SHARE:
-            notes.append(
-                f"The tick is wider than the model's typical move in {share:.0%} of "
-                "the transitions, so rounding alone may reject it. Test longer steps."
-            )
+    if results._coarse:
+        notes.append(
+            f"The test leaves out {results._coarse:,} transitions in which the tick is "
+            "wider than the typical move, since rounding alone would reject the model."
+        )
     return notes

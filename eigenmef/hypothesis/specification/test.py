@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,17 @@ import pandas as pd
 from eigenmef._seeds import as_generator
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray, Seed
-from eigenmef.hypothesis.scores import GaussianScores, NormalScores, checked_fit
+from eigenmef.exceptions import DataError
+from eigenmef.hypothesis.scores import (
+    MEAN_ABS,
+    GaussianScores,
+    NormalScores,
+    checked_fit,
+)
 from eigenmef.hypothesis.specification.statistics import Findings, examine
 from eigenmef.hypothesis.specification.summary import summarize
 from eigenmef.hypothesis.verdicts import Combined, Component
+from eigenmef.laws.closure import dynamics_of
 from eigenmef.models.multivariate import Multivariate
 from eigenmef.report import Summarized, Summary, check_plots
 from eigenmef.results import FitResults
@@ -48,7 +55,8 @@ class SpecificationTest:
         A fit to at least 50 transitions, by any estimator. The null is that the model
         made the data at some value of the estimated parameters, so it is tested where
         their likelihood is highest. For ``fit.apply(new_data)`` the null is that these
-        very values made the new data.
+        values, within their error, made the new data. Transitions in which the tick is
+        wider than the typical move are left out.
 
     References
     ----------
@@ -57,6 +65,9 @@ class SpecificationTest:
 
     Wooldridge, J. M. (1990). A unified approach to robust, regression-based
     specification tests. Econometric Theory 6, 17-43.
+
+    West, K. D. (1996). Asymptotic inference about predictive ability. Econometrica 64,
+    1067-1084.
 
     D'Agostino, R. B., Belanger, A. and D'Agostino, R. B., Jr. (1990). A suggestion for
     using powerful and informative tests of normality. American Statistician 44,
@@ -81,6 +92,7 @@ class SpecificationTest:
         self.fit = checked_fit(
             fit, FEWEST_TRANSITIONS, "the specification test", serves_time=True
         )
+        self._tested = _without_coarse_ticks(self.fit)
 
     def run(self, rng: Seed = 0) -> SpecificationResults:
         """Run the test.
@@ -94,13 +106,41 @@ class SpecificationTest:
         -------
         SpecificationResults
         """
-        fit, generator = self.fit, as_generator(rng)
+        fit, generator = self._tested, as_generator(rng)
         kind = (
             GaussianScores if isinstance(fit.diffusion, Multivariate) else NormalScores
         )
         with np.errstate(all="ignore"), one_thread():
             findings = examine(kind(fit, () if fit.source else fit.free), generator)
-        return SpecificationResults(fit, findings.parts, findings)
+        coarse = self.fit.nobs - fit.nobs
+        return SpecificationResults(self.fit, findings.parts, findings, coarse)
+
+
+def _without_coarse_ticks(fit: FitResults) -> FitResults:
+    """Rounding to a tick wider than the moves hides their law."""
+    sample = fit.sample
+    if not sample.tick:
+        return fit
+    sigma = dynamics_of(fit.diffusion, fit.point).volatility or (
+        lambda x, t: np.ones(1)
+    )
+    t = sample.times[0] if fit.diffusion.uses_time else None
+    moves = fit.eps * sigma(sample.start[None], t) * np.sqrt(sample.steps)
+    if not (ratios := np.ravel(sample.local_tick / moves)).max() > 1:
+        return fit
+    # A model whose noise is too small for the data is wrong, whatever the tick.
+    ratios /= max(np.abs(fit.standardized_resid).mean() / MEAN_ABS, 1)
+    kept = sample.without(ratios > 1, "tick wider than the moves")
+    if kept.nobs < max(FEWEST_TRANSITIONS, 10 * len(fit.free)):
+        tick = np.median(sample.local_tick)
+        # The mean size of a move is as it was before rounding.
+        rows = 2 * (MEAN_ABS * tick / np.abs(sample.end - sample.start).mean()) ** 2
+        raise DataError(
+            f"data's tick, {tick:g}, is wider than its typical move, so rounding alone "
+            "would reject a true model. Fit and test longer steps, as of "
+            f"`data[::{max(np.ceil(rows), 2):.0f}]`, with any dt multiplied to match."
+        )
+    return replace(fit, sample=kept)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -132,6 +172,7 @@ class SpecificationResults(Summarized, Combined):
     _fit: FitResults
     _parts: Mapping[str, Component]
     _findings: Findings
+    _coarse: int
 
     @cached_property
     def _scores(self) -> FloatArray:
