@@ -5,7 +5,7 @@ import pandas as pd
 from statsmodels.datasets import elnino
 
 from eigenmef import EigenMEF
-from eigenmef.models import Diffusion
+from eigenmef.models import Diffusion, Vasicek
 
 years = elnino.load_pandas().data.set_index("YEAR")
 months = pd.date_range("1950-01-01", periods=years.size, freq="MS")
@@ -17,16 +17,19 @@ model = Diffusion(
         kappa * (mu + amplitude * np.sin(2 * np.pi * t + phase) - x)
     )
 )
-fit = EigenMEF(model).fit(temperature[:"2009"])
-print(fit.summary())
-
-# The temperature follows that moving target late, and swings less.
-swing = fit.delta_method(
-    lambda p: {
-        "half-life, months": 12 * np.log(2) / p.kappa,
-        "seasonal swing": p.amplitude * p.kappa / np.hypot(p.kappa, 2 * np.pi),
-    }
+# The rows are monthly means. Taken as points, they still give the seasonal curve,
+# which follows the moving target late and swings less, but not kappa or eps.
+fit = EigenMEF(model).fit(temperature[:"2009"], observed="points")
+print(
+    fit.delta_method(
+        lambda p: {
+            "mean": p.mu,
+            "seasonal swing": p.amplitude * p.kappa / np.hypot(p.kappa, 2 * np.pi),
+        }
+    )
 )
-print(swing)
-
 print(fit.forecast(12).assign(observed=temperature).round(1))
+
+# Those two come from the anomalies, since a model without t allows for means.
+anomalies = temperature - temperature.groupby(months.month).transform("mean")
+print(EigenMEF(Vasicek()).fit(anomalies, observed="averages").summary())

@@ -31,6 +31,8 @@ _TOLERANCE = 1e-3
 #: where that would leave the state space; the volatility is then taken at the mean.
 _WIDE, _NARROW = 3**0.5 / 2, 1e-3
 _TINY, _FEW_ROWS = 1e-150, 100
+#: Bends the sub-steps under ``t``: even ones can all meet a cycle at one phase.
+_BEND = 0.02**0.5
 
 
 class Dynamics(NamedTuple):
@@ -49,10 +51,6 @@ def dynamics_of(model: Any, point: FloatArray) -> Dynamics:
     """A system's, or a one-dimensional model's as a system of one state."""
     if hasattr(model, "dynamics"):
         return model.dynamics(point)
-    return scalar_dynamics(model, point)
-
-
-def scalar_dynamics(model: Any, point: FloatArray) -> Dynamics:
     return Dynamics(
         lambda x, t: np.full(x.shape, model.b(x[0], point, t)),
         lambda x, t: np.full(x.shape, model.sigma(x[0], point, t)),
@@ -61,12 +59,23 @@ def scalar_dynamics(model: Any, point: FloatArray) -> Dynamics:
     )
 
 
+def is_frequency(model: Any, point: FloatArray, x: FloatArray, k: int) -> bool:
+    """Whether entry ``k``'s effect grows with time, while the drift does not."""
+    moved, t = point + 1e-7 * np.eye(len(point))[k], np.linspace(1, 9, x.shape[1])
+    drift, other = (dynamics_of(model, each).drift for each in (point, moved))
+    early, late = (
+        np.abs([drift(x, s), other(x, s) - drift(x, s)]).max(axis=(1, 2))
+        for s in (t, 1e6 * t)
+    )
+    return bool(late[0] < 2 * early[0] and late[1] > 100 * early[1])
+
+
 class StepMoments:
     """The moments of given transitions, with each one's sub-steps chosen at ``point``.
 
     ``start`` is a vector, or rows by series. ``times`` holds ``t`` at each step's start
     and end. The moments are NaN where the model is undefined, or needs more than
-    ``most`` sub-steps.
+    `MOST_SUBSTEPS`.
 
     Attributes
     ----------
@@ -83,7 +92,6 @@ class StepMoments:
         start: FloatArray,
         steps: Floats,
         times: FloatArray | None = None,
-        most: int = MOST_SUBSTEPS,
     ) -> None:
         self._model, self._is_vector, size = model, start.ndim == 1, len(start)
         self._start = np.ascontiguousarray(start.reshape(size, -1).T)
@@ -102,7 +110,7 @@ class StepMoments:
             self.substeps[rows] = np.maximum(count * gap**0.25, count // 2)
             # A jump in the drift converges slowly, so the demand eases.
             is_done = gap < count**0.5
-            if 2 * count >= most:
+            if 2 * count >= MOST_SUBSTEPS:
                 fine[..., rows[~(gap < 100)]], is_done[:] = np.nan, True
             # A few rows cost less among the others than on their own.
             is_done &= is_done.all() or is_done.sum() > _FEW_ROWS
@@ -180,9 +188,10 @@ def _integrate(
     times: FloatArray,
     count: int,
 ) -> FloatArray:
-    step, lapse = steps / count, (times[1] - times[0]) / count
+    edges, lapse = np.arange(count + 1) / count, times[1] - times[0]
+    edges += _BEND * lapse.any() * edges * (1 - edges)
     # The shortest distance for differences, which a state with no noise needs.
-    move = step * dynamics.drift(start, times[0])
+    move = steps / count * dynamics.drift(start, times[0])
     floor = 1e-4 * np.abs(move) + 1e-9 * np.abs(start) + _TINY
 
     def rates(moments: FloatArray, t: FloatArray) -> FloatArray:
@@ -196,8 +205,9 @@ def _integrate(
 
     moments = np.zeros((1 + len(start), *start.shape))
     moments[0] = start
-    for k in range(count):
-        moments = runge_kutta(rates, moments, step, times[0] + k * lapse, lapse)
+    for edge, share in zip(edges, np.diff(edges), strict=False):
+        t = times[0] + edge * lapse
+        moments = runge_kutta(rates, moments, share * steps, t, share * lapse)
         if not np.isfinite(moments[0]).any():
             break
     return moments

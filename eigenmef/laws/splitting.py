@@ -17,7 +17,13 @@ from scipy.special import ndtri
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
-from eigenmef.laws.closure import Dynamics, StepMoments, dynamics_of, runge_kutta
+from eigenmef.laws.closure import (
+    MOST_SUBSTEPS,
+    Dynamics,
+    StepMoments,
+    dynamics_of,
+    runge_kutta,
+)
 from eigenmef.laws.gaussian import Chain
 from eigenmef.laws.scheme import Scheme, inner_bounds
 
@@ -49,9 +55,8 @@ def fill_paths(
             values[1:, 0] = values[0] + chain.moves(draw(values[1:, 0]))
             _check_finite(model, values)
             return
-        rows = _walk(model, point, values[0], times, steps, draw, rng)
-        for row, x in zip(values[1:], rows, strict=True):
-            row[:] = x
+        for k, x in enumerate(_walk(model, point, values[0], times, steps, draw, rng)):
+            values[k + 1] = x
 
 
 def forecast_law(
@@ -117,13 +122,16 @@ def _walk(
     """The states after each step.
 
     The sub-step is chosen before a step is drawn, so that no tame paths are selected:
-    now and then, and whenever the paths or the step are unlike those seen so far.
+    now and then, and whenever the paths or the step are unlike those seen so far. It
+    must suit every time until the next check.
     """
     dynamics = dynamics_of(model, point)
+    ahead = 1 if times is None else _ROWS_BETWEEN_CHECKS
     times = np.zeros((2, len(steps))) if times is None else times
-    values, vectors = np.linalg.eigh(_correlations(dynamics.covariance))
-    root = vectors * np.sqrt(values.clip(0)) @ vectors.T
-    root *= np.sqrt(dynamics.covariance.diagonal())[:, None]
+    levels = np.sqrt(dynamics.covariance.diagonal())[:, None]
+    sizes = levels + (levels == 0)
+    values, vectors = np.linalg.eigh(dynamics.covariance / sizes / sizes.T)
+    root = levels * (vectors * np.sqrt(values.clip(0)) @ vectors.T)
     bounds, is_bounded = inner_bounds(model.support), np.isfinite(model.support).any()
     kicked: Any = _kicked_inside if is_bounded else partial(_kicked, rng=rng)
     low, high, longest, length = x[:, :1], x[:, :1], 0.0, math.inf
@@ -134,11 +142,14 @@ def _walk(
             seen = np.hstack([probes, low, high])
             low, high = seen.min(axis=1, keepdims=True), seen.max(axis=1, keepdims=True)
             low, high = low - (high - low) / 32, high + (high - low) / 32
-            when = np.repeat([[t], [end]], probes.shape[1], axis=1)
-            needed = StepMoments(model, point, probes.T, step, when).substeps
-            if not np.isfinite(needed).all():
-                raise _failure(model, probes[:, np.isfinite(needed).argmin()], row)
-            length = min(step / (_FINER * needed.max() + 1e-9), length * (1 + is_due))
+            coming = np.arange(row, min(row + ahead, len(steps)))
+            rows = coming.repeat(probes.shape[1])
+            starts = np.tile(probes, len(coming)).T
+            law = StepMoments(model, point, starts, steps[rows], times[:, rows])
+            if not (is_known := np.isfinite(law.substeps[rows == row])).all():
+                raise _failure(model, probes[:, is_known.argmin()], row)
+            needed = _FINER * np.fmin(law.substeps, MOST_SUBSTEPS) + 1e-9
+            length = min((steps[rows] / needed).min(), length * (1 + is_due))
             longest = max(longest, step)
         count = math.ceil(step / length)
         before, h, lapse = x, step / count, (end - t) / count
@@ -151,11 +162,6 @@ def _walk(
         if not np.isfinite(x).all():
             raise _failure(model, before[:, np.isfinite(x).all(axis=0).argmin()], row)
         yield x
-
-
-def _correlations(covariance: FloatArray) -> FloatArray:
-    levels = np.sqrt(covariance.diagonal()) + 1e-300
-    return covariance / levels / levels[:, None]
 
 
 def _kicked(

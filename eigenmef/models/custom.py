@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,17 @@ class Diffusion(Model):
     ) -> None:
         self.support = _checked_support(support)
         self._drift = StateFunction("drift", drift)
-        self._volatility = StateFunction(
-            "volatility", _one if volatility is None else volatility
-        )
+        sigma = _one if volatility is None else volatility
+        self._volatility = StateFunction("volatility", sigma)
         self._arguments = self._drift.names, self._volatility.names
-        check_parameters(self.param_names, ["eps"], MAX_PARAMETERS)
+        check_parameters(self)
+        typed = [self._drift] if volatility is None else [self._drift, self._volatility]
+        is_other = self.uses_time or any("x" in (f.first, *f.names) for f in typed)
+        if is_other and (roles := [f.role for f in typed if f.first == "t"]):
+            raise ModelError(
+                f"{roles[0]} takes t, which is time, in the place of the state. Put "
+                "the state first, even if it is not used, as in lambda x, t, a: ..."
+            )
         noise = "" if volatility is None else f"{self._volatility.call} "
         self.equation = f"dX = {self._drift.call} dt + eps {noise}dW"
         self.eigenpair = None
@@ -90,13 +96,8 @@ class UserEigenpair:
             raise ModelError("A model that takes t has no eigenpair: leave it out.")
         self._model = model
         self._function = StateFunction("eigenfunction", function)
-        if isinstance(value, np.vectorize):
-            value = value.pyfunc
         given = value if callable(value) else lambda: value
-        snapshot = Snapshot(given)
-        names, rate = by_position(
-            "eigenvalue", snapshot.function if snapshot.is_complete else given
-        )
+        names, rate = by_position("eigenvalue", Snapshot(given).function)
         self._rate = StateFunction("eigenvalue", lambda _, *theta: rate(*theta), names)
         used = self._function.names + self._rate.names
         if unknown := [name for name in used if name not in model.point_names]:
@@ -113,9 +114,8 @@ class UserEigenpair:
         return float(self._rate(0.0, *self._model.pick(self._rate.names, point)))
 
     def slope(self, x: FloatArray, point: FloatArray, step: Floats) -> FloatArray:
-        return (self.function(x + step, point) - self.function(x - step, point)) / (
-            2 * step
-        )
+        rise = self.function(x + step, point) - self.function(x - step, point)
+        return rise / (2 * step)
 
     def check(self, states: FloatArray, point: FloatArray) -> None:
         """Refuse the pair unless ``L phi = -lambda phi`` between the ``states``."""
@@ -145,14 +145,15 @@ class UserEigenpair:
             )
 
 
-def check_parameters(names: Sequence[str], noise: Sequence[str], most: int) -> None:
-    """Refuse a parameter that is named as one of the ``noise``'s, or too many."""
-    if taken := [name for name in names if name in noise]:
+def check_parameters(model: Model) -> None:
+    """Refuse a parameter that is named as one of the noise's, or too many."""
+    names = model.param_names
+    if taken := [name for name in names if name in ("eps", *model.noise_names)]:
         raise ModelError(
             f"{taken[0]} is the noise level, which multiplies the volatility already. "
             "Take it out of the functions, or give that parameter another name."
         )
-    if len(names) > most:
+    if len(names) > (most := MAX_PARAMETERS):
         raise ModelError(f"The model has {len(names)} parameters; the limit is {most}.")
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
-from eigenmef.laws.closure import Dynamics, StepMoments, scalar_dynamics
+from eigenmef.laws.closure import Dynamics, StepMoments, dynamics_of
+from eigenmef.laws.gaussian import is_gaussian
 from eigenmef.laws.splitting import fill_paths, forecast_law
 from eigenmef.models.base import Model
-from eigenmef.models.custom import MAX_PARAMETERS, UserFunction, check_parameters
+from eigenmef.models.custom import UserFunction, check_parameters
 from eigenmef.models.multivariate import Multivariate, checked_states
 from eigenmef.models.user_functions import SystemFunction
 
@@ -106,16 +107,19 @@ class System(Integrated):
         states: Sequence[str],
     ) -> None:
         self.states = _named_states(states)
+        if len(set(self.noise_names)) < len(self.noise_names):
+            raise ModelError(
+                f"The states {list(self.states)} give two correlations one name. "
+                "Rename them without underscores."
+            )
         self._drift = _Typed("drift", drift, self.states)
-        self._volatility = None
-        noise = ""
-        names: tuple[str, ...] = ()
+        self._volatility, noise = None, ""
         if volatility is not None:
             self._volatility = _Typed("volatility", volatility, self.states)
-            noise, names = f"{self._volatility.call} ", self._volatility.names
+            noise = f"{self._volatility.call} "
+        names = self._volatility.names if self._volatility else ()
         self._arguments = self._drift.names, names
-        self.uses_time = any("t" in each for each in self._arguments)
-        check_parameters(self.param_names, ["eps", *self.noise_names], MAX_PARAMETERS)
+        check_parameters(self)
         self.equation = f"dX = {self._drift.call} dt + eps {noise}dW"
 
     def drift(self, x: FloatArray, *arguments: Floats) -> FloatArray:
@@ -153,7 +157,6 @@ class _Typed:
 
     def __init__(self, role: str, function: Any, states: tuple[str, ...]) -> None:
         self._function = SystemFunction(role, function)
-        self._width = len(states)
         arguments = self._function.first, *self._function.names
         named = [name for name in states if name in arguments]
         if not named:
@@ -176,14 +179,12 @@ class _Typed:
             return values
         returned = values.shape[: max(values.ndim - x.ndim + 1, 0)]
         is_drift = self._function.role == "drift"
-        if not returned and (
-            self._width == 1 or not is_drift or np.isnan(values).all()
-        ):
+        if not returned and (len(x) == 1 or not is_drift or np.isnan(values).all()):
             return np.full(x.shape, values)
-        if returned == (self._width,) * 2 and not is_drift:
+        if returned == (len(x),) * 2 and not is_drift:
             return values
         raise ModelError(
-            f"{self.call} must return a value for each of the {self._width} states"
+            f"{self.call} must return a value for each of the {len(x)} states"
             f"{'' if is_drift else ', or a square matrix'}; got the shape {returned}."
         )
 
@@ -196,26 +197,29 @@ class Timed(Integrated):
 
     def __init__(self, model: Model) -> None:
         self._model, self.support, self.equation = model, model.support, model.equation
-        self.drift_names, self.volatility_names = (
-            model.drift_names,
-            model.volatility_names,
-        )
+        self._arguments = model.drift_names, model.volatility_names
 
     @property
     def name(self) -> str:
         return self._model.name
 
+    @property
+    def density_name(self) -> str:  # type: ignore[override]
+        point, t = 0.7 + np.arange(len(self.point_names)) / 16, np.geomspace(0.1, 3e3)
+        is_exact = is_gaussian(self, point, np.ones(1), t[None])
+        return "exact" if is_exact else super().density_name
+
     def drift(self, *arguments: Floats) -> Floats:
         return self._model.drift(*arguments)
 
     def dynamics(self, point: FloatArray) -> Dynamics:
-        return scalar_dynamics(self._model, point)
+        return dynamics_of(self._model, point)
 
     def b(self, x: Floats, point: Floats, t: Floats = None) -> Floats:
-        return self.dynamics(point).drift(x.T, t).T
+        return np.full(x.T.shape, self._model.b(x.T, point, t)).T
 
     def sigma(self, x: Floats, point: Floats, t: Floats = None) -> Floats:
-        return np.full(x.T.shape, self._model.sigma(x.T[0], point, t)).T
+        return np.full(x.T.shape, self._model.sigma(x.T, point, t)).T
 
     def violations(self, point: Floats) -> list[str]:
         return self._model.violations(point)
@@ -226,15 +230,14 @@ def as_fitted(model: Model) -> Model:
 
     Time makes it a system. Without time, a system gets the one-dimensional laws.
     """
-    if isinstance(model, System) and len(model.states) == 1 and not model.uses_time:
-        return _Single(model)
-    if isinstance(model, Multivariate) or model.needs_likelihood:
-        return model
-    return Timed(model) if model.uses_time else model
+    if isinstance(model, System) and len(model.states) == 1:
+        model = _Single(model)
+    is_plain = not (isinstance(model, Multivariate) or model.needs_likelihood)
+    return Timed(model) if is_plain and model.uses_time else model
 
 
 class _Single(Model):
-    """A system of one state, and without ``t``."""
+    """A system of one state, as a one-dimensional model."""
 
     name = "System"
 

@@ -40,7 +40,7 @@ _MODULE_NAMES = {"__builtins__", "__name__", "__package__"}
 def by_position(
     role: str, function: Callable[..., Any]
 ) -> tuple[tuple[str, ...], Callable[..., Any]]:
-    """The arguments with no default, and a function that takes them in that order."""
+    """The arguments with no default, ``x`` before ``t``, and a function of them."""
     if isinstance(function, np.ufunc) and function.nin == 1:
         # An older numpy gives these no signature.
         return ("x",), function
@@ -59,12 +59,15 @@ def by_position(
         )
     names = tuple(a.name for a in required if a.kind is not a.VAR_KEYWORD)
     keywords = [a.name for a in required if a.kind is a.KEYWORD_ONLY]
-    if not keywords:
-        return names, function
-    split = -len(keywords)
-    return names, lambda *values: function(
-        *values[:split], **dict(zip(keywords, values[split:], strict=True))
-    )
+    split = len(names) - len(keywords)
+
+    def in_order(*values: Any) -> Any:
+        named = dict(zip(keywords, values[split:], strict=True))
+        return function(*values[:split], **named)
+
+    if names[:2] == ("t", "x"):
+        return ("x", "t", *names[2:]), lambda x, t, *rest: in_order(t, x, *rest)
+    return names, in_order if keywords else function
 
 
 class StateFunction:
@@ -84,15 +87,9 @@ class StateFunction:
         #: The user's own function, for as long as it reads a name with no value.
         self._unfinished = None
         if names is None:
-            if isinstance(function, np.vectorize):
-                # It hides the names, and rounds every value if the first is an int.
-                function = function.pyfunc
             snapshot = Snapshot(function)
-            if snapshot.is_complete:
-                function = snapshot.function
-            else:
-                self._unfinished = function
-            arguments, function = by_position(role, function)
+            self._unfinished = None if snapshot.is_complete else snapshot.function
+            arguments, function = by_position(role, snapshot.function)
             if not arguments:
                 raise ModelError(
                     f"{role} must take the state first and then each parameter by "
@@ -176,7 +173,15 @@ class StateFunction:
         return np.asarray(value, dtype=float)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        pickled = _by_value(self.role, self.function)
+        import cloudpickle
+
+        try:
+            pickled = cloudpickle.dumps(self.function)
+        except TypeError as error:
+            raise ModelError(
+                f"The model cannot be pickled: its {self.role} refers to an object "
+                f"that cannot ({error})."
+            ) from error
         return _restore, (type(self), self.role, pickled, self.names, _python())
 
 
@@ -214,18 +219,6 @@ class SystemFunction(StateFunction):
         return result.reshape(result.shape[max(2 - self._depth, 0) :])
 
 
-def _by_value(role: str, function: Callable[..., Any]) -> bytes:
-    import cloudpickle
-
-    try:
-        return cloudpickle.dumps(function)
-    except TypeError as error:
-        raise ModelError(
-            f"The model cannot be pickled: its {role} refers to an object that "
-            f"cannot ({error})."
-        ) from error
-
-
 def _python() -> str:
     return f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
 
@@ -250,17 +243,21 @@ def _restore(
 class Snapshot:
     """``function`` as it is now. What belongs to other modules is shared, not copied.
 
-    ``is_complete`` is false if it reads a name that has no value yet.
+    If it reads a name that has no value yet, it is not copied, nor ``is_complete``.
     """
 
     def __init__(self, function: Any) -> None:
+        if isinstance(function, np.vectorize):
+            # It hides the names, and rounds every value if the first is an int.
+            function = function.pyfunc
         inner = function
         while isinstance(inner, partial):
             inner = inner.func
         self._home = getattr(inner, "__module__", None)
         self._copies: dict[int, Any] = {}
         self.is_complete = True
-        self.function = self._copy(function)
+        twin = self._copy(function)
+        self.function = twin if self.is_complete else function
 
     def _copy(self, value: Any) -> Any:
         kind, twin = type(value), value

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import least_squares
 from scipy.special import chdtrc
 
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import DataError, EstimationError, ModelError
 from eigenmef.inference.absence import absence_pvalue
 from eigenmef.laws import has_exact_law, log_density
+from eigenmef.laws.closure import is_frequency
 from eigenmef.models import Diffusion
+from eigenmef.models.custom import MAX_PARAMETERS
+from eigenmef.models.multivariate import Multivariate
+from eigenmef.models.system import Timed
 from eigenmef.report import Summarized, Summary, Table
-from eigenmef.results.estimate import Estimate, drift_gradient
+from eigenmef.results.estimate import Estimate
 from eigenmef.sample import Sample
 
 _PATHS, _STEPS = 4000, 200
@@ -24,6 +29,8 @@ _PATHS, _STEPS = 4000, 200
 _MIXES_WELL = 50
 # What a search may leave in a log-likelihood, and what a state space may change in it.
 _SEARCH_ERROR, _SAME_LIKELIHOOD = 0.01, 0.1
+# In standard errors.
+_SAME_MOMENTS = 0.01
 _NOTES = {
     "chi-square": "",
     "chi-bar-square": " The null lies on a bound, so the law is an even mixture of "
@@ -98,21 +105,21 @@ def likelihood_ratio_test(
     _check_maximum(fit, "This fit")
     if isinstance(restricted, Estimate):
         null, hypothesis = _as_stated(restricted), _described(restricted)
-        bounds = _bounds_met(fit, null)
     elif isinstance(restricted, Mapping | pd.Series):
         values = fit.diffusion.named_values(restricted, "restricted")
         null = _refitted(fit, values)
         hypothesis = ", ".join(f"{name} = {value:g}" for name, value in values.items())
-        bounds = _bounds_met(fit, null)
     else:
         raise TypeError(
             "restricted must be a dict of values, as in lr_test({'gamma': 0.5}), or "
             f"the fit of a nested model; got a {type(restricted).__name__}."
         )
-    df = len(fit._estimated) - len(null._estimated)
-    lost = _lost_parts(fit, null)
-    if fit.diffusion.needs_likelihood:
+    bounds, lost = _bounds_met(fit, null), _lost_parts(fit, null)
+    model, df = fit.diffusion, len(fit._estimated) - len(null._estimated)
+    if model.needs_likelihood:
         null, gap = _under_the_filter(fit, null, lost)
+    elif isinstance(model, Multivariate):
+        null, gap = _as_system(null), 0.5
     else:
         gap = _gap_between_densities(fit, null)
     if null._maximum > fit._maximum + gap + _SEARCH_ERROR + 1e-6 * fit.nobs:
@@ -127,7 +134,7 @@ def likelihood_ratio_test(
     if method is None and lost:
         law = "unidentified under the null"
         pvalue = absence_pvalue(statistic, lost, df - sum(lost.values()))
-    elif method is None and not fit.diffusion.uses_time:
+    elif method is None and not (model.needs_likelihood and model.uses_time):
         with np.errstate(all="ignore"):
             drift_df, draws = _drift_law(fit, null)
         if len(draws):
@@ -139,37 +146,12 @@ def likelihood_ratio_test(
     return LRTestResults(hypothesis, statistic, df, float(pvalue), law)
 
 
-def held_values_test(fit: Any, restricted: Any, method: str | None) -> LRTestResults:
-    """The test for a system, whose restrictions are values held in the same model."""
-    if method not in (None, "chi2"):
-        raise ValueError(f'method must be None or "chi2", got {method!r}.')
-    _check_maximum(fit, "This fit")
-    model = fit.diffusion
-    if not isinstance(restricted, Estimate):
-        values = model.named_values(restricted, "restricted")
-        restricted = fit.refit_on(fit.sample, fixed=values)
-    elif restricted.eps_contradicted and restricted.source is None:
-        restricted = fit.refit_on(restricted.sample, fixed=restricted.fixed)
-    if restricted._estimated or restricted.source is not None:
-        _check_maximum(restricted, "The restricted fit")
-    check_same_transitions(fit.sample, restricted.sample, "The two fits")
-    other, df = restricted.diffusion, len(fit._estimated) - len(restricted._estimated)
-    is_same = (repr(other), other.point_names) == (repr(model), model.point_names)
-    if not (is_same and df > 0 and fit.fixed.items() <= restricted.fixed.items()):
-        raise NotNestedError(
-            f"{_described(restricted)} is not {_described(fit)} with more parameters "
-            "held. Hold them with lr_test({...}), or rank the two by bic."
-        )
-    statistic = max(2 * (fit.llf - restricted.llf), 0.0)
-    pvalue = float(_tail(df, statistic))
-    return LRTestResults(_described(restricted), statistic, df, pvalue, "chi-square")
+held_values_test = likelihood_ratio_test
 
 
 def check_same_transitions(one: Sample, other: Sample, subject: str) -> None:
     """Refuse likelihoods that are densities of different data."""
-    if not (
-        np.array_equal(one.start, other.start) and np.array_equal(one.end, other.end)
-    ):
+    if not np.array_equal([one.start, one.end], [other.start, other.end]):
         raise DataError(
             f"{subject} are of different transitions ({one.nobs:,} and "
             f"{other.nobs:,}), so their likelihoods do not compare. Fit each model to "
@@ -208,7 +190,15 @@ def _as_stated(null: Any) -> Estimate:
     """The null with the ``eps`` that was given, even if the data contradict it."""
     if not null.eps_contradicted or null.source is not None:
         return null
-    return null.refit_on(null.sample, fixed={"eps": null.fixed["eps"]})
+    return null.refit_on(null.sample, fixed=null.fixed)
+
+
+def _as_system(null: Any) -> Any:
+    """The null with a system's density, which is the normal law of its moments."""
+    if isinstance(null.diffusion, Multivariate):
+        return null
+    estimator = replace(null.estimator, model=Timed(null.diffusion))
+    return _as_stated(estimator.fit(null.sample, fixed=null.fixed))
 
 
 def _check_maximum(fit: Estimate, subject: str) -> None:
@@ -233,16 +223,14 @@ def _refitted(fit: Any, values: dict[str, float]) -> Estimate:
             f"restricted names {list(values)}, but must name some of the parameters "
             f"that were estimated: {estimated}."
         )
-    held = values if "eps" in estimated else values | {"eps": fit.eps}
+    held = {n: fit.fixed[n] for n in model.level_names if n not in estimated} | values
     # Not at the estimates, where a term that matters may be lost in rounding.
     known = fit.fixed | held
     point = np.array([known.get(name, 0.7 + k / 16) for k, name in enumerate(names)])
     # With kappa = 0 there is no mu either: the null is one of no drift.
-    drift = [k for k in fit._estimated if names[k] in model.drift_names]
-    if model.uses_time:
-        return fit.refit_on(fit.sample, fixed=held)
+    drift = _in_drift(fit)
     with np.errstate(all="ignore"):
-        slopes = drift_gradient(model, point, _states(fit), drift, np.ones(len(drift)))
+        slopes = _gradient(model, point, drift, *_sites(fit))
     for k, slope in zip(drift, slopes, strict=True):
         if not slope.any() and names[k] not in model.volatility_names:
             held = {names[k]: fit.point[k]} | held
@@ -260,30 +248,65 @@ def _bounds_met(fit: Any, null: Estimate) -> int:
             f"{count} parameters against {len(fit._estimated)}. Call lr_test on the "
             "larger model's fit, or rank the two by bic."
         )
-    for point in _guesses(fit, null):
-        bounds = fit.estimator.bounds_met(replace(fit, point=point), null)
+    is_system = isinstance(fit.diffusion, Multivariate)
+    for point in () if _loses_frequency(fit, null) else _guesses(fit, null):
+        if is_system and not isinstance(fit.diffusion, Timed):
+            bounds = 0 if _has_moments_of(fit, point, null) else None
+        else:
+            bounds = fit.estimator.bounds_met(replace(fit, point=point), null)
         if bounds is not None:
             return max(bounds - len(null.at_bound), 0)
+    large = _described(fit)
+    fault = f"is not nested in {large}, or only where a parameter has no effect"
     if null.diffusion is fit.diffusion and fit.fixed.items() <= null.fixed.items():
         fault = "leaves a parameter that has no effect"
-    else:
-        fault = (
-            f"is not nested in {_described(fit)}, or only where a parameter has no "
-            "effect"
-        )
     raise NotNestedError(
         f"{_described(null)} {fault}, so the ratio has no known law. Rank the two by "
         "bic."
     )
 
 
-def _guesses(fit: Estimate, null: Estimate) -> Iterator[FloatArray]:
+def _guesses(fit: Estimate, null: Estimate) -> tuple[FloatArray, FloatArray]:
     """Where the null may lie in the larger model: first, where their names agree."""
     values = dict(zip(null.diffusion.point_names, null.point, strict=True))
     names, point = fit.diffusion.point_names, fit.point.copy()
     for k in fit._estimated:
         point[k] = values.get(names[k], 0.0)
-    yield from (point, fit.point)
+    return point, fit.point
+
+
+def _loses_frequency(fit: Estimate, null: Estimate) -> bool:
+    """Whether ``fit`` seeks a cycle's frequency, and ``null`` has no cycle."""
+    if not fit.diffusion.uses_time:
+        return False
+    (x, t), model = _sites(fit), fit.diffusion
+    now, then = (_field(null.diffusion, "b", null.point, x, s) for s in (t, t[::-1]))
+    return np.array_equal(now, then) and any(
+        is_frequency(model, fit.point, x.T, k) for k in _in_drift(fit)
+    )
+
+
+def _has_moments_of(fit: Any, point: FloatArray, null: Any) -> bool:
+    """Whether at some point near this one the system moves as ``null`` does."""
+    (x, t), free = _sites(fit), fit._estimated
+    # Over a short step, whose moments need no sub-steps.
+    step = x, np.array([t, t]), fit.dt / 100
+    mean, covariance = _as_system(null).diffusion.moments(null.point, *step)
+    scale = np.sqrt(covariance.diagonal(0, 1, 2))[..., None]
+
+    def gaps(values: FloatArray) -> FloatArray:
+        """In standard errors."""
+        point[free] = values
+        ours = fit.diffusion.moments(point, *step)
+        moved = 10 * (ours[0] - mean)[..., None] / scale
+        both = np.append(moved, (ours[1] - covariance) / scale / scale.mT)
+        return np.nan_to_num(both, nan=1e9) * np.sqrt(fit.nobs / len(x))
+
+    point = point.copy()
+    found = gaps(point[free])
+    if np.linalg.norm(found) > _SAME_MOMENTS:
+        found = least_squares(gaps, point[free], x_scale="jac", max_nfev=30).fun
+    return bool(np.linalg.norm(found) <= _SAME_MOMENTS)
 
 
 def _gap_between_densities(fit: Any, null: Any) -> float:
@@ -329,46 +352,59 @@ def _drift_law(fit: Estimate, null: Estimate) -> tuple[int, FloatArray]:
     the larger drift's gradient in place of the null's. There are no draws where it is
     chi-square.
     """
-    model, point, span, x = null.diffusion, null.point, null.sample.span, _states(null)
-    free = [
-        [k for k in each._estimated if k < len(each.diffusion.drift_names)]
-        for each in (fit, null)
-    ]
+    model, point, span = null.diffusion, null.point, null.sample.span
+    (x, t), free = _sites(fit), [_in_drift(fit), _in_drift(null)]
+    levels, root = point[len(model.param_names) :][: x.shape[1]], np.eye(1)
+    if isinstance(model, Multivariate):
+        if not levels.all():
+            return 0, np.empty(0)
+        root = np.linalg.cholesky(model.noise_covariance(point)) / levels[:, None]
 
-    def designs(x: FloatArray, noise: FloatArray) -> list[FloatArray]:
-        return [
-            drift_gradient(each.diffusion, each.point, x, some, _offsets(each, some))
-            / noise
-            for each, some in zip((fit, null), free, strict=True)
-        ]
+    def terms(x: FloatArray, t: Floats) -> list[FloatArray]:
+        """The null's drift and noise, and each model's gradient over that noise."""
+        noise = levels * _field(model, "sigma", point, x, t)
+        found = [_field(model, "b", point, x, t), noise]
+        for each, some in zip((fit, null), free, strict=True):
+            gradient = _gradient(each.diffusion, each.point, some, x, t) / noise
+            found.append(np.tensordot(gradient, np.linalg.inv(root).T, 1))
+        return found
 
-    drift, noise = model.b(x, point) + 0 * x, point[-1] * model.sigma(x, point)
-    wide, narrow = designs(x, noise)
-    df, rate = len(wide) - len(narrow), -np.polyfit(x - x.mean(), drift, 1)[0]
-    if (
-        df <= 0
-        or rate * span > _MIXES_WELL
-        or np.ptp(wide) <= 1e-6 * np.abs(wide).max()
-    ):
+    drift, noise, wide, narrow = terms(x, t)
+    # At one time, since a season would pass for a slope.
+    heights = _field(model, "b", point, x, t[:1].repeat(len(t)))
+    slopes = np.linalg.lstsq(x - x.mean(axis=0), heights)[0]
+    modes = span * np.linalg.eigvals(-slopes)
+    df, rates = len(wide) - len(narrow), modes.real + np.abs(modes.imag)
+    if df <= 0 or min(rates) > _MIXES_WELL or np.ptp(wide) <= 1e-6 * abs(wide).max():
         return df, np.empty(0)
+    if len(wide) > MAX_PARAMETERS:
+        raise ModelError(
+            f"The null reverts slowly, so its law is simulated, for at most "
+            f"{MAX_PARAMETERS} parameters of the drift; got {len(wide)}. Use t_test."
+        )
     # A fitted trend is often chance, and would hide the unit root. So a drift that one
     # estimate scales is taken at the end of its interval that is nearest zero.
     share = 1.0
-    if len(narrow) == 1 and not np.any(
-        model.b(x, point * (np.arange(len(point)) != free[1][0]))
-    ):
+    unscaled = point * ~np.isin(range(len(point)), free[1])
+    if len(narrow) == 1 and not _field(model, "b", unscaled, x, t).any():
         share = max(1 - 2 / np.sqrt(span * np.mean((drift / noise) ** 2)), 0)
 
     rng, step, (low, high) = np.random.default_rng(0), span / _STEPS, model.support
-    x = np.full(_PATHS, null.sample.start[0])
+    # Implicit steps keep a system's fast modes stable.
+    is_stiff, x = rates.max() > _MIXES_WELL, np.tile(x[0], (_PATHS, 1))
+    damping = np.linalg.inv(np.eye(len(root)) - is_stiff * slopes * step)
+    # Even times could keep step with a season.
+    shares = (np.arange(_STEPS) + np.arange(_STEPS) * 0.618 % 1) / _STEPS
     grams = [np.zeros((_PATHS, len(some), len(some))) for some in free]
     sums = [np.zeros((_PATHS, len(some))) for some in free]
-    for shocks in rng.standard_normal((_STEPS, _PATHS)):
-        noise = point[-1] * model.sigma(x, point)
-        for gram, total, design in zip(grams, sums, designs(x, noise), strict=True):
-            gram += np.einsum("in,jn->nij", design, design)
-            total += (design * shocks).T
-        moved = x + share * model.b(x, point) * step + noise * np.sqrt(step) * shocks
+    for now in t[0] + shares * np.ptp(t):
+        drift, noise, *designs = terms(x, np.full(_PATHS, now))
+        shocks = rng.standard_normal(x.shape)
+        for gram, total, design in zip(grams, sums, designs, strict=True):
+            gram += np.einsum("ink,jnk->nij", design, design)
+            total += np.einsum("ink,nk->ni", design, shocks)
+        move = share * drift * step + noise * np.sqrt(step) * shocks.dot(root.T)
+        moved = x + move.dot(damping)
         x = np.where((low < moved) & (moved < high), moved, x)
     draws = _explained(grams[0], sums[0]) - _explained(grams[1], sums[1])
     return df, draws[np.isfinite(draws)]
@@ -384,9 +420,26 @@ def _explained(grams: FloatArray, sums: FloatArray) -> FloatArray:
     return np.einsum("ni,nij,nj->n", sums, inverses, sums)
 
 
-def _states(fit: Estimate) -> FloatArray:
-    return fit.sample.start[:: 1 + fit.nobs // 512]
+def _in_drift(fit: Estimate) -> list[int]:
+    return [k for k in fit._estimated if k < len(fit.diffusion.drift_names)]
 
 
-def _offsets(fit: Estimate, indices: list[int]) -> FloatArray:
-    return 1e-3 * np.where(fit.point == 0, 1, fit.point)[indices]
+def _sites(fit: Estimate) -> tuple[FloatArray, FloatArray]:
+    """Some rows by series, and their times. A stride could keep step with a season."""
+    rows = np.unique(np.arange(512) * 0.618034 % 1 * fit.nobs).astype(int)
+    t = fit.sample.times[0, rows] if fit.diffusion.uses_time else 0.0 * rows
+    return fit.sample.start[rows].reshape(len(rows), -1), t
+
+
+def _field(model: Any, name: str, point: FloatArray, x: Floats, t: Floats) -> Floats:
+    """Any model's ``b`` or ``sigma``, at rows by series."""
+    states = x if isinstance(model, Multivariate) else x[:, 0]
+    values = getattr(model, name)(states, point, t)
+    return np.full(states.shape, values).reshape(x.shape)
+
+
+def _gradient(model: Any, point: FloatArray, some: list[int], *site: Floats) -> Floats:
+    """The drift's derivatives there, in each of ``some`` entries."""
+    moves = 1e-3 * np.diag(np.where(point == 0, 1, point))[some]
+    drifts = np.array([_field(model, "b", p, *site) for p in (point, *point + moves)])
+    return (drifts[1:] - drifts[0]) / moves.sum(axis=1)[:, None, None]

@@ -34,6 +34,7 @@ from eigenmef.models import (
     DoubleWell,
     JumpDiffusion,
     Model,
+    MultivariateOU,
     System,
     Vasicek,
 )
@@ -448,4 +449,115 @@ def test_the_study_finds_eulers_bias_and_none_of_ours():
 def test_the_seasonal_example_peaks_in_march(capsys):
     script = Path(study_systems.__file__).parents[1] / "seasonal.py"
     assert runpy.run_path(str(script))["fit"].forecast(12)["mean"].idxmax().month == 3
-    assert "seasonal swing" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert "seasonal swing" in out and "averages (corrected)" in out
+
+
+def test_monthly_means_are_named_with_a_cure_that_works():
+    days = pd.date_range("1901-01-01", "2000-12-31")
+    rest = Vasicek().simulate([2, 0, 1], x0=0, nobs=len(days) - 1, dt=1 / 365.25, rng=0)
+    data = pd.Series(np.sin(2 * np.pi * years(days)) + rest.to_numpy(), days)
+    means = data.resample("MS").mean()
+    assert (
+        "less its seasonal mean" in EigenMEF(Diffusion(seasonal)).fit(means)._notes[0]
+    )
+    rest = means - means.groupby(means.index.month).transform("mean")
+    assert_near(EigenMEF(Vasicek()).fit(rest), {"kappa": 2, "eps": 1}, 2)
+
+
+def test_time_before_the_state_is_time():
+    first = Diffusion(lambda t, x, a, *, b: a * np.sin(t) - b * x)
+    assert first.param_names == ("a", "b")
+    assert first.b(3.0, [1, 2, 1], 0.5) == pytest.approx(math.sin(0.5) - 6)
+    assert Diffusion(lambda t, a: -a * t, lambda t: 1 + t**2).b(3.0, [2, 1]) == -6
+    for functions in [lambda t, a, x: a * t - x], [lambda x: -x, lambda t: 1 + t]:
+        with pytest.raises(ModelError, match="in the place of the state"):
+            Diffusion(*functions)
+
+
+def test_sub_steps_see_every_time():
+    later = System(lambda x, y, t, k: (-(1 + k * (t > 1)) * x, -y), states=XY)
+    paths = later.simulate([49], eps=1, x0=[0, 0], nobs=20, dt=0.1, paths=1000, rng=0)
+    assert paths["x"].to_numpy()[12:].std() == pytest.approx(0.1, rel=0.03)
+    wave = Diffusion(lambda x, t, a: a * np.cos(2 * np.pi * t))
+    steps = np.arange(1.0, 17)
+    times = np.array([0 * steps, steps])
+    law = StepMoments(wave, np.array([1, 0.01]), 0 * steps, steps, times)
+    np.testing.assert_allclose(law.mean, 0, atol=1e-3)
+
+
+def test_conflicting_names_and_values_are_refused(cycle):
+    with pytest.raises(ModelError, match="one name"):
+        System(lambda p, q, r, s: (p, q, r, s), states=["a_b", "c", "a", "b_c"])
+    with pytest.raises(ModelError, match="fixed holds corr_x_y"):
+        EigenMEF(VAN_DER_POL).fit(cycle[1], fixed={"eps_x": 0, "corr_x_y": 0.3})
+
+
+def test_an_amplitude_may_start_at_zero(daily):
+    fit = EigenMEF(Diffusion(seasonal)).fit(daily[0], start_params={"amplitude": 0})
+    np.testing.assert_allclose(fit.params, daily[1].params, rtol=1e-6)
+    assert fit.estimator.density_name(fit.point) == "exact"
+
+
+def test_a_step_too_long_for_the_rate_is_named(daily):
+    monthly, estimator = daily[0].resample("MS").first(), EigenMEF(Diffusion(seasonal))
+    with pytest.raises(EstimationError, match="too long for the rate"):
+        estimator.fit(monthly[1:])
+    fit = estimator.fit(monthly[1:], fixed={"kappa": 80})
+    assert_near(fit, {"mu": 10, "amplitude": 8, "phase": -1.9, "eps": 40})
+
+
+def test_a_volatility_that_soars_within_a_step_does_not_spoil_the_start():
+    design = study_systems.TABLES["Noise estimated"]["Lotka-Volterra"]
+    design = design._replace(x0=(12, 2), nobs=60)
+    path = study_systems.fine_paths(design, 1, np.random.default_rng(0))[0]
+    fit = EigenMEF(System(design.drift, design.volatility, states=XY)).fit(path, dt=1)
+    assert_near(fit, design.truth)
+
+
+def test_an_idle_t_changes_no_likelihood_ratio_test():
+    walk = np.random.default_rng(0).normal(size=200).cumsum()
+    plain, timed = (
+        MaximumLikelihood(Diffusion(drift)).fit(walk, dt=1).lr_test({"k": 0})
+        for drift in (lambda x, k, b: b - k * x, lambda x, t, k, b: b - k * x)
+    )
+    assert timed.law == "simulated"
+    assert timed.pvalue == pytest.approx(plain.pvalue, abs=0.002)
+
+
+def test_two_walks_have_johansens_law():
+    walks = np.random.default_rng(3).normal(size=(500, 2)).cumsum(axis=0)
+    walks = walks @ [[1, 3], [0, 1]]
+    fit = MaximumLikelihood(MultivariateOU()).fit(walks, dt=1)
+    test = fit.lr_test({"K": np.zeros((2, 2))})
+    expected = fit.modes().loc[1, "pvalue"]
+    assert (test.df, test.pvalue) == (6, pytest.approx(expected, abs=0.04))
+
+
+def test_nesting_is_judged_by_the_law(cycle, daily):
+    def fitted(drift, **options):
+        return MaximumLikelihood(System(drift, states=XY)).fit(cycle[1], **options)
+
+    fit, wider = (
+        fitted(van_der_pol),
+        fitted(lambda x, y, b, c: (y, b * (1 - x**2) * y - c * x)),
+    )
+    held = wider.lr_test({"c": 1})
+    assert wider.lr_test(fit).pvalue == pytest.approx(held.pvalue, rel=1e-3)
+    with pytest.raises(ModelError, match="not nested"):
+        fit.lr_test(fitted(lambda x, y, a: (y, -a * y - x), fixed={"a": 1}))
+
+    data = daily[0][:800]
+    fit, flat = (
+        MaximumLikelihood(m).fit(data) for m in (Diffusion(seasonal), Vasicek())
+    )
+    for test in fit.lr_test(flat), fit.lr_test({"amplitude": 0}):
+        assert test.df == 2
+        assert test.statistic == pytest.approx(2 * (fit.llf - flat.llf), abs=0.01)
+    sought = Diffusion(
+        lambda x, t, k, a, w: k * (10 + a * np.sin(w * (t - 2001.3)) - x)
+    )
+    fit = MaximumLikelihood(sought).fit(data)
+    assert_near(fit, {"w": 2 * np.pi})
+    with pytest.raises(ModelError, match="no effect"):
+        fit.lr_test({"a": 0})

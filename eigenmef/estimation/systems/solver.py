@@ -23,7 +23,7 @@ from eigenmef.estimation.observed.kinds import POINTS, apparent_kind, failure_no
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution, solve_states
 from eigenmef.estimation.systems.start import plainest, starting_point
-from eigenmef.exceptions import EstimationError
+from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.inference.sandwich import balanced_inverse, hat_diagonal
 from eigenmef.laws.closure import StepMoments, rows_at_once
 from eigenmef.laws.process import steps_at
@@ -39,6 +39,10 @@ _PATIENCE = 3
 # The log-likelihood that may be lost by holding a level at zero.
 _MOST_LOSS = 10
 _MANY_STATES, _SOME_ROWS = 4, 128
+_CURE = (
+    "For the rate and the noise, fit the series less its seasonal mean without t, as "
+    "in EigenMEF(Vasicek()).fit(rest), which allows for such rows."
+)
 
 
 class Pass(NamedTuple):
@@ -56,14 +60,19 @@ class Pass(NamedTuple):
 @solve_states.register
 def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> Solution:
     with np.errstate(all="ignore"), one_thread():
-        point = starting_point(problem, start)
-        found, held = _root(problem, point)
+        try:
+            found, held = _root(problem, starting_point(problem, start))
+        except EstimationError:
+            if not start:
+                raise
+            # A start of zero, as for an amplitude, leaves its phase with no effect.
+            rest = {name: value for name, value in start.items() if value}
+            return _solve(model, problem, rest if rest != start else {})
         if (plain := plainest(problem, found.point, start)) is not found.point:
             found, held = _root(problem, plain)
-    width = len(found.std_resid)
-    kind = (
-        apparent_kind(problem.sample, found.std_resid[0])[0] if width == 1 else POINTS
-    )
+    kind = POINTS
+    if len(found.std_resid) == 1:
+        kind = apparent_kind(problem.sample, found.std_resid[0])[0]
     return Solution(
         found.point,
         found.jacobian,
@@ -72,7 +81,7 @@ def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> S
         std_resid=found.std_resid,
         leverage=found.leverage.mean(axis=0),
         at_bound=tuple(n for n in problem.free_names if n in held.known),
-        notes=() if kind == POINTS else (failure_note(kind),),
+        notes=() if kind == POINTS else (f"{failure_note(kind)} {_CURE}",),
     )
 
 
@@ -80,39 +89,51 @@ def _root(problem: Problem, point: FloatArray) -> tuple[Pass, Problem]:
     """The root, with the level held at zero of any state that has no noise."""
     model: Any = problem.model
     count, width = len(model.param_names), len(model.states)
-    pairs = np.array(np.triu_indices(width, 1))
-    highest = -np.inf
+    (i, j), highest = model.pairs, -np.inf
     while True:
         is_off = point[count : count + width] == 0
-        off = count + np.flatnonzero([*is_off, *is_off[pairs].any(axis=0)])
+        off = count + np.flatnonzero([*is_off, *is_off[i] | is_off[j]])
         point[off] = 0
         known = {model.point_names[k]: 0.0 for k in off}
+        if held := [name for name in known if problem.known.get(name)]:
+            raise ModelError(
+                f"fixed holds {held[0]}, but one of its states has no noise, and so no "
+                "correlation. Leave it out."
+            )
         problem = replace(problem, known={**known, **problem.known})
         found, is_root = _search(problem, point)
         if is_root and found.llf > highest - _MOST_LOSS:
             return found, problem
         levels = [k for k in problem.free if count <= k < count + width]
-        if is_root or len(levels) < 2:
-            raise _singular(model)
         # The level that is least sure, against its size, is the one that is absent.
         point, highest = found.point.copy(), found.llf
-        sure = point[list(problem.free)] ** 2 * found.variance.diagonal()
-        weakest = min(levels, key=lambda k: sure[problem.free.index(k)])
-        if sure[problem.free.index(weakest)] > problem.sample.nobs / 4:
-            raise _singular(model)
-        point[weakest] = 0
+        sizes = point[list(problem.free)] ** 2 * found.variance.diagonal()
+        sure = {k: sizes[problem.free.index(k)] for k in levels}
+        if is_root or len(sure) < 2 or min(sure.values()) > problem.sample.nobs / 4:
+            raise EstimationError(
+                f"The noises of {list(model.states)} come out perfectly correlated, so "
+                "their covariance has no estimate. Leave out a state that the others "
+                "determine, or give a volatility matrix in which one noise drives "
+                "several states."
+            )
+        point[min(sure, key=sure.__getitem__)] = 0
 
 
 def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
     """Where the search ends; and whether at a root, or at a singular noise."""
-    free, best, length, share, blocked = list(problem.free), None, np.inf, 1.0, 0
+    free, length, share, blocked = list(problem.free), np.inf, 1.0, 0
     offsets = 1e-6 * np.where(point == 0, 1, np.abs(point))[free]
+    best = highest = None
     for _ in range(_MOST_PASSES):
         found = None
         with suppress(np.linalg.LinAlgError):
             found = _linearize(problem, point, offsets, best)
         if found is None and best is None:
-            raise _no_moments(problem)
+            raise EstimationError(
+                f"{problem.model.name} gives some step no mean and covariance at the "
+                "starting values: it is undefined or explodes there, or leaves a state "
+                "with no noise. Check its functions, or pass start_params."
+            )
         if found is not None and (names := collinear(problem, found.variance, 1e-11)):
             if best is None:
                 own = [n for n in names if n not in problem.model.level_names]
@@ -121,10 +142,12 @@ def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
             found = None
         share /= 2
         if found is not None:
+            highest = highest if highest and highest.llf > found.llf else found
             step = -balanced_inverse(found.jacobian) @ found.scores.sum(axis=1)
             size = np.sqrt(step @ found.variance @ step)
             tolerance = _JUMP_TOLERANCE if size >= length else _TOLERANCE
             if size < tolerance * max(found.std_resid.std(), 1):
+                _check_rate(problem, found)
                 return found._replace(point=_advance(problem, point, step)[0]), True
             if best is None or size < length or found.llf > best.llf:
                 best, change, length, share = found, step, size, 1.0
@@ -134,11 +157,12 @@ def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
         in_drift = change * problem.in_drift
         is_settled = in_drift @ best.variance @ in_drift < len(free)
         blocked = (blocked + is_settled) * is_blocked
-        if blocked == _PATIENCE:
+        if blocked == _PATIENCE and len(best.std_resid) > 1:
             return best, False
         if share < 1e-3:
             break
-    assert best is not None
+    assert best and highest
+    _check_rate(problem, highest)
     moves = np.abs(change) * np.sqrt(best.variance.diagonal())
     # The noise only follows the drift, so it is blamed only if nothing else is free.
     moves *= problem.in_drift if any(problem.in_drift) else 1
@@ -148,6 +172,30 @@ def _search(problem: Problem, point: FloatArray) -> tuple[Pass, bool]:
         "not settle (the rows may be too far apart to show how fast the series "
         "reverts; else look for outliers, or try start_params)",
     )
+
+
+def _check_rate(problem: Problem, found: Pass) -> None:
+    """Refuse a fit of one state if the data put no upper bound on its reversion."""
+    model, (x, _, times, _), dt = problem.model, problem.states, problem.sample.dt
+    if x.shape[1] > 1:
+        return
+    x, t = (each[:: 1 + len(x) // 500] for each in (x, times[0]))
+    h, moves = 1e-3 * np.ptp(x), _OFFSET / np.sqrt(found.variance.diagonal())
+    others = found.point + np.eye(len(found.point))[list(problem.free)] * moves[:, None]
+    rate, *moved = (
+        np.mean(model.b(x, each, t) - model.b(x + h, each, t)) / h
+        for each in (found.point, *others)
+    )
+    slopes = (np.array(moved) - rate) / moves
+    # Then exp(-rate * dt) is small, and within two errors of zero.
+    error = np.sqrt(slopes @ balanced_inverse(found.variance) @ slopes)
+    if rate * dt > 1.5 and not error * dt < 0.5:
+        raise EstimationError(
+            f"The step, {problem.sample.duration(dt)}, is too long for the rate of "
+            "reversion: a row shows no trace of the one before, so any faster rate "
+            "fits as well. Take rows that are closer together, or hold the rate with "
+            "fixed."
+        )
 
 
 def _advance(
@@ -163,12 +211,8 @@ def _advance(
     on = point[count : count + width] > 0
     levels = np.where(on, point[count : count + width], 1)
     growth = (moved - point)[count : count + width] / levels
-    upper = np.triu_indices(width, 1)
-    before, slope = np.zeros((2, width, width))
-    before[upper], slope[upper] = (
-        point[count + width :],
-        (moved - point)[count + width :],
-    )
+    upper, (before, slope) = model.pairs, np.zeros((2, width, width))
+    before[upper], slope[upper] = np.array([point, moved - point])[:, count + width :]
     before, slope = before + before.T + np.eye(width), slope + slope.T
     if set(problem.free_names) & set(model.volatility_names):
         # In logs, a level trades linearly against an exponent.
@@ -220,10 +264,8 @@ def _linearize(
     (size, width), free = start.shape, list(problem.free)
     points = point + np.zeros((count, 1))
     points[range(count), free] += np.maximum(offsets, 1e-8 * np.abs(point[free]))
-    in_drift, is_likelihood = (
-        np.array(problem.in_drift),
-        problem.weights == "likelihood",
-    )
+    in_drift = np.array(problem.in_drift)
+    is_likelihood = problem.weights == "likelihood"
     by_mean = in_drift | is_likelihood
     by_noise = np.array(problem.in_noise) | is_likelihood
     # Fitting the drift uses up some of each residual's variance.
@@ -241,17 +283,15 @@ def _linearize(
             shared = _whitened(problem, point, some, points[own:])[-1]
             shared = shared.mean(axis=-1, keepdims=True)
     for rows in blocks(size, 8 * rows_at_once(width)):
-        std_resid[:, rows], z, volume, slopes = _whitened(
-            problem, point, rows, points[:own]
-        )
+        resid, z, volume, slopes = _whitened(problem, point, rows, points[:own])
+        std_resid[:, rows] = resid
         llf -= volume + np.sum(z**2) / 2
         slopes = np.concatenate([slopes, np.repeat(shared, z.shape[1], axis=-1)])
         d_mean, d_noise = slopes[:, 0], slopes[:, 1:]
         products = z * z[:, None] - (left * np.eye(width))[..., None]
         scores[:, rows] = by_mean[:, None] * np.einsum("pin,in->pn", d_mean, z)
-        scores[:, rows] += (
-            by_noise[:, None] * np.einsum("pijn,ijn->pn", d_noise, products) / 2
-        )
+        of_products = np.einsum("pijn,ijn->pn", d_noise, products)
+        scores[:, rows] += by_noise[:, None] * of_products / 2
         design[..., rows] = d_mean[in_drift]
         d_mean, d_noise = d_mean.reshape(count, -1), d_noise.reshape(count, -1)
         of_mean += d_mean @ d_mean.T
@@ -263,19 +303,3 @@ def _linearize(
     design = design[design.any(axis=(1, 2))]
     leverage = hat_diagonal(design.reshape(-1, start.size)).reshape(width, size)
     return Pass(point, llf, -of_mean - of_noise, variance, scores, leverage, std_resid)
-
-
-def _no_moments(problem: Problem) -> EstimationError:
-    return EstimationError(
-        f"{problem.model.name} gives some step no mean and covariance at the starting "
-        "values: it is undefined or explodes there, or leaves a state with no noise. "
-        "Check its functions over the data's range, or pass start_params."
-    )
-
-
-def _singular(model: Any) -> EstimationError:
-    return EstimationError(
-        f"The noises of {list(model.states)} come out perfectly correlated, so their "
-        "covariance has no estimate. Leave out a state that the others determine, or "
-        "give a volatility matrix in which one noise drives several states."
-    )

@@ -18,7 +18,7 @@ from eigenmef.estimation.eigen.failures import noiseless
 from eigenmef.estimation.eigen.start import Curve, Points, fit_curve, plain_guesses
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import ModelError
-from eigenmef.laws.closure import dynamics_of, runge_kutta
+from eigenmef.laws.closure import dynamics_of, is_frequency, runge_kutta
 
 _MOST_VALUES, _MOST_SUBSTEPS = 2**15, 64
 #: ``-E log |Z|`` for a standard normal ``Z``.
@@ -31,9 +31,8 @@ def starting_point(problem: Problem, given: Mapping[str, float]) -> FloatArray:
     values, count = {**given, **problem.known}, len(model.param_names)
     width = len(steps.x)
     point = np.array([values.get(name, 1.0) for name in model.point_names])
-    point[count + width :] = [
-        problem.known.get(name, 0.0) for name in model.point_names[count + width :]
-    ]
+    correlations = model.noise_names[width:]
+    point[count + width :] = [problem.known.get(name, 0.0) for name in correlations]
     unknown = [k for k, name in enumerate(model.param_names) if name not in values]
     in_drift = [k for k in unknown if k < len(model.drift_names)]
     point = steps.fit_drift(point, in_drift)
@@ -47,11 +46,11 @@ def starting_point(problem: Problem, given: Mapping[str, float]) -> FloatArray:
         point[in_noise] = steps.fit_noise(point, in_noise, shocks, bool(levels))
     sigma = steps.checked("volatility", steps.volatility(point))
     if sigma.ndim == 2:
+        # Within a step it may grow a hundredfold, which would pass for a high level.
+        sigma = np.fmax(np.abs(sigma), np.abs(steps.volatility(point, steps.end)))
         shocks = np.where(sigma == 0, 0, shocks / sigma)
     else:
-        shocks = np.einsum(
-            "nij,jn->in", np.linalg.pinv(sigma.transpose(2, 0, 1)), shocks
-        )
+        shocks = np.einsum("nji,jn->in", np.linalg.pinv(sigma.T), shocks)
     sizes = np.sqrt(np.mean(shocks**2, axis=1))
     point[levels] = sizes[np.array(levels, dtype=int) - count]
     return plainest(problem, point, given)
@@ -66,20 +65,12 @@ def plainest(
     """
     if not problem.model.uses_time:
         return point
-    steps, axes, names = (
-        _Steps(problem),
-        np.eye(len(point)),
-        problem.model.param_names,
-    )
+    steps, axes, names = _Steps(problem), np.eye(len(point)), problem.model.param_names
     movable = [k for k in problem.free if k < len(names) and names[k] not in given]
     fields = [(field, field(point)) for field in (steps.drift, steps.volatility)]
 
     def is_same(other: FloatArray) -> bool:
-        gaps = (
-            np.abs(f(other) - v).max() / np.abs(v).max(initial=1e-300)
-            for f, v in fields
-        )
-        return all(gap < 1e-7 for gap in gaps)
+        return all(abs(f(other) - v).max() <= 1e-7 * abs(v).max() for f, v in fields)
 
     for k, period in product(movable, (1.0, 2 * math.pi)):
         if is_same(point + period * axes[k]) and not is_same(point + 0.1 * axes[k]):
@@ -105,13 +96,13 @@ class _Steps:
         self._times = np.zeros((2, len(rows))) if times is None else times[:, rows]
         self.t = self._times.mean(axis=0)
         self.root = np.sqrt(np.broadcast_to(steps, len(start))[rows])
-        self.rates = (end[rows].T - self.x) / self.root**2
+        self.end = end[rows].T
+        self.rates = (self.end - self.x) / self.root**2
         sizes = np.linalg.norm(self.rates * self.root, axis=1, keepdims=True)
         self._weights = self.root / np.where(sizes > 0, sizes, np.inf)
 
-    def drift(self, point: FloatArray, t: Floats = None) -> FloatArray:
-        field = dynamics_of(self._problem.model, point).drift
-        return field(self.x, self.t if t is None else t)
+    def drift(self, point: FloatArray) -> FloatArray:
+        return dynamics_of(self._problem.model, point).drift(self.x, self.t)
 
     def flow(self, count: int, point: FloatArray) -> FloatArray:
         """The mean rate along each step's noiseless path."""
@@ -121,9 +112,10 @@ class _Steps:
             x = runge_kutta(field, x, step, self._times[0] + k * lapse, lapse)
         return (x - self.x) / self.root**2
 
-    def volatility(self, point: FloatArray) -> FloatArray:
+    def volatility(self, point: FloatArray, x: Floats = None) -> FloatArray:
+        x = self.x if x is None else x
         field = dynamics_of(self._problem.model, point).volatility
-        return np.ones_like(self.x) if field is None else field(self.x, self.t)
+        return np.ones_like(x) if field is None else field(x, self.t)
 
     def checked(self, role: str, values: FloatArray) -> FloatArray:
         is_finite = np.isfinite(values).reshape(-1, len(self.t)).all(axis=0)
@@ -150,17 +142,14 @@ class _Steps:
 
     def fit_drift(self, point: FloatArray, unknown: list[int]) -> FloatArray:
         """By Euler's steps."""
-        found = []
-        for k, value in self._frequencies(
-            point, unknown * self._problem.model.uses_time
-        ):
-            held = np.where(np.arange(len(point)) == k, value, point)
-            found.append(self.fitted(self.drift, held, [j for j in unknown if j != k]))
-        return (
-            min(found, key=lambda trial: self._misfit(self.drift(trial)))
-            if found
-            else self.fitted(self.drift, point, unknown)
-        )
+        model, found = self._problem.model, [self.fitted(self.drift, point, unknown)]
+        for k in unknown:
+            if model.uses_time and is_frequency(model, point, self.x, k):
+                for value in self._frequencies():
+                    held = np.where(np.arange(len(point)) == k, value, point)
+                    rest = [j for j in unknown if j != k]
+                    found.append(self.fitted(self.drift, held, rest))
+        return min(found, key=lambda trial: self._misfit(self.drift(trial)))
 
     def fit_flow(
         self, point: FloatArray, unknown: list[int]
@@ -191,33 +180,17 @@ class _Steps:
                 seen.add(guess.tobytes())
                 yield guess
 
-    def _frequencies(
-        self, point: FloatArray, unknown: list[int]
-    ) -> Iterator[tuple[int, float]]:
-        """The periodogram's peak as a rate or a period, for each entry that may be one.
-
-        Only such an entry's effect grows with time, while the drift does not.
-        """
-        for k in unknown:
-            moved, t = (
-                point + 1e-7 * np.eye(len(point))[k],
-                np.linspace(1, 9, len(self.t)),
-            )
-            early, late = (self.drift(point, scale * t) for scale in (1, 1e3))
-            effects = self.drift(moved, t) - early, self.drift(moved, 1e3 * t) - late
-            sizes = [np.abs(each).max() for each in (*effects, early, late)]
-            if sizes[1] > 100 * sizes[0] and sizes[3] < 2 * sizes[2]:
-                cycles = self._peak()
-                yield from product([k], (2 * math.pi * cycles, cycles, 1 / cycles))
-
-    def _peak(self) -> float:
-        """The frequency at which the moves most depart from a line in the states."""
+    def _frequencies(self) -> Iterator[float]:
+        """Periodograms' peaks: of the states, and of the moves less a line in them."""
         design = np.vstack([self.x, np.ones_like(self.t)]).T
         rest = self.rates - (design @ np.linalg.lstsq(design, self.rates.T)[0]).T
         even, step = np.linspace(self.t[0], self.t[-1], len(self.t), retstep=True)
-        rest = np.array([np.interp(even, self.t, row / row.std()) for row in rest])
-        power = np.sum(np.abs(np.fft.rfft(rest, 8 * len(even))) ** 2, axis=0)
-        return (1 + power[1:].argmax()) / (8 * len(even) * step)
+        for rows in rest, self.x - self.x.mean(axis=1, keepdims=True):
+            rows = np.array([np.interp(even, self.t, row / row.std()) for row in rows])
+            power = np.sum(np.abs(np.fft.rfft(rows, 8 * len(even))) ** 2, axis=0)
+            cycles = (1 + power[1:].argmax()) / (8 * len(even) * step)
+            # The parameter may count radians or cycles, or be a period.
+            yield from (2 * math.pi * cycles, cycles, 1 / cycles)
 
     def fit_noise(
         self, point: FloatArray, unknown: list[int], shocks: FloatArray, centred: bool
