@@ -14,7 +14,7 @@ from eigenmef.exceptions import ModelError
 from eigenmef.laws.closure import Dynamics, StepMoments, dynamics_of
 from eigenmef.laws.gaussian import is_gaussian
 from eigenmef.laws.splitting import fill_paths, forecast_law
-from eigenmef.models.base import Model
+from eigenmef.models.base import Model, argument_names
 from eigenmef.models.custom import UserFunction, check_parameters
 from eigenmef.models.multivariate import Multivariate, checked_states
 from eigenmef.models.user_functions import SystemFunction
@@ -230,6 +230,8 @@ def as_fitted(model: Model) -> Model:
 
     Time makes it a system. Without time, a system gets the one-dimensional laws.
     """
+    if "x" in model.param_names and argument_names(model.drift)[:1] == ("t",):
+        raise ModelError("drift takes t, which is time, before the state. Put x first.")
     if isinstance(model, System) and len(model.states) == 1:
         model = _Single(model)
     is_plain = not (isinstance(model, Multivariate) or model.needs_likelihood)

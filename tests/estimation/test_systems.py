@@ -474,6 +474,13 @@ def test_time_before_the_state_is_time():
         with pytest.raises(ModelError, match="in the place of the state"):
             Diffusion(*functions)
 
+    class Backwards(Model):
+        def drift(self, t, x, a):
+            return a * t - x
+
+    with pytest.raises(ModelError, match="Put x first"):
+        EigenMEF(Backwards())
+
 
 def test_sub_steps_see_every_time():
     later = System(lambda x, y, t, k: (-(1 + k * (t > 1)) * x, -y), states=XY)
