@@ -15,9 +15,10 @@ from scipy.special import chdtrc
 
 from eigenmef.inference.pivots import LARGEST_SCORE, Pivot
 
-# The chi-square nearest the simulated law, for each part with all its parameters free.
-# Jumps of any law first show in two things, the skewness and the kurtosis.
-_DEGREES = {"intensity": 2.0, "vol_eps": 2.5}
+# The chi-square nearest the simulated law, for a part with all its parameters free.
+# Jumps first show in the skewness and the kurtosis, a variance in clustering and
+# leverage: two things each.
+_DEGREES = 2
 # Fuller's (1976) quantiles and their probabilities; the last continues their tail.
 _FULLER = (0.85, 11.3, 14.1, 16.9, 20.7, 150), (0.9, 0.1, 0.05, 0.025, 0.01, 1e-16)
 
@@ -29,7 +30,7 @@ def absence_pvalue(
 
     ``counts`` holds each part's number of estimated parameters.
     """
-    df = sum(_DEGREES[part] * min(count / 3, 1) for part, count in counts.items())
+    df = _DEGREES * sum(min(count / 3, 1) for count in counts.values())
     return float(chdtrc(df + others, max(statistic, 0)))
 
 

@@ -56,7 +56,9 @@ class Estimate(SampleResults):
     """A root of some estimating equations, and its sandwich covariance.
 
     ``point`` holds every parameter, then the noise's. ``free`` says which entries
-    have an error, and `covariance` has a row and a column for each of those.
+    have an error, and `covariance` has a row and a column for each of those. `names`
+    labels `params`. `estimator` made the fit from `sample`; after ``apply``, `source`
+    is the fit that the parameters come from.
     """
 
     estimator: Method

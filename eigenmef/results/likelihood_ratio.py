@@ -37,8 +37,7 @@ _NOTES = {
     "chi-squares (Self and Liang 1987).",
     "unidentified under the null": " Without its jumps or its stochastic volatility, "
     "the model's other parameters for them have no effect (Davies 1987). The law is "
-    "then near a chi-square with fewer degrees of freedom: 2 for jumps, and 2.5 for "
-    "the volatility.",
+    "then near a chi-square with 2 degrees of freedom for each such part.",
     "simulated": " The null restricts a drift that reverts slowly or not at all, so "
     "the law is of Dickey and Fuller's kind, and is simulated.",
 }

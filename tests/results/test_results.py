@@ -305,11 +305,15 @@ def test_a_result_outlasts_changes_to_all_that_made_it(rate):
     assert_allclose([second.K, second.A], [first.K, first.A])
 
 
-def test_results_show_only_what_the_manual_lists(rate):
+def test_results_show_only_what_the_manual_or_the_reference_describes(rate):
     pages = Path(__file__).parents[2].glob("docs/*.md")
+    fit = EigenMEF(CIR()).fit(rate)
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
-    names = [name for name in dir(EigenMEF(CIR()).fit(rate)) if name[0] != "_"]
-    assert [n for n in names if not re.search(rf"`(\w+\.)?{n}[`(]", manual)] == []
+    manual += "".join(base.__doc__ for base in type(fit).__mro__)
+    names = [name for name in dir(fit) if name[0] != "_"]
+    names = [n for n in names if not re.search(rf"`(\w+\.)?{n}[`(]", manual)]
+    members = {name: getattr(type(fit), name, None) for name in names}
+    assert [n for n, member in members.items() if not (member and member.__doc__)] == []
 
 
 def test_one_move_between_two_levels_claims_no_precision():

@@ -102,7 +102,7 @@ class _Search:
             if not lost <= optional or self.pvalue(peaks, lost) < _CLEAR:
                 continue
             # A part that the data do not show is not worth an estimate at a bound.
-            doubtful = (parts[part] for part in some & optional if pvalues[part] > 0.05)
+            doubtful = (parts[part] for part in some & optional if pvalues[part] > 0.1)
             at_bound = {self.model.point_names[k] for k in peak.at_bound}
             if at_bound.isdisjoint(chain(*doubtful)) and (found := self.at(peak, some)):
                 untied = peak.llf if len(self.ties) else None

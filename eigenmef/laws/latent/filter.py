@@ -80,7 +80,8 @@ class Filter:
     ) -> None:
         self.model, self.rows, self.count = model, rows, len(rows.start)
         seen = rows.steps[rows.is_seen]
-        shortest, usual = np.quantile(seen[:: 1 + len(seen) // 1024], [0.1, 0.5])
+        seen = np.sort(seen[:: 1 + len(seen) // 1024])
+        shortest, usual = seen[len(seen) // 10], seen[len(seen) // 2]
         # The state's step over a hole is never used.
         self.steps = shared(np.where(rows.is_seen, rows.steps, usual), usual)
         self.parts, self.most, self.overlap, self.cells = 1, 0, 0, range(0)
@@ -116,11 +117,12 @@ class Filter:
         if (self.parts, bool(self.overlap)) != (other.parts, bool(other.overlap)):
             return False
         ours, theirs = self.cells, other.cells
-        is_near = np.allclose(
-            [ours.start, ours.stop], [theirs.start, theirs.stop], 0.05, 1
+        ends = (ours.start, theirs.start), (ours.stop, theirs.stop)
+        return (
+            all(abs(own - end) <= 1 + 0.05 * abs(end) for own, end in ends)
+            and abs(self.overlap - other.overlap) <= 0.2 * other.overlap
+            and abs(self.most - other.most) <= 1
         )
-        overlaps = np.isclose(self.overlap, other.overlap, 0.2)
-        return bool(is_near and overlaps and abs(self.most - other.most) <= 1)
 
     def step(self, point: FloatArray, rows: slice | IntArray) -> Step:
         some, inner = self.rows.at(rows), self.model.diffusion_point(point)

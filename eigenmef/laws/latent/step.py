@@ -8,6 +8,7 @@ in the step for the rest.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -106,8 +107,9 @@ def lamperti_shock(
 
 def count_parts(step: Step) -> int:
     """Into how many parts to cut steps whose law, in one part, is ``step``."""
-    reversion = np.quantile(np.nan_to_num(np.abs(step.fading)), 0.9)
-    return int(np.clip(np.ceil(reversion / _SHORT), 1, _MOST_PARTS))
+    rates = np.sort(np.abs(step.fading), axis=None)
+    reversion = rates[9 * len(rates) // 10]
+    return math.ceil(min(reversion / _SHORT, _MOST_PARTS)) if reversion > 0 else 1
 
 
 def shared(values: Floats, unit: Floats = 1.0) -> Floats:
