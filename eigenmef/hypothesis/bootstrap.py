@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, Floats
 from eigenmef.hypothesis.lamperti import Lamperti
 from eigenmef.hypothesis.verdicts import SMALLEST_PVALUE
 from eigenmef.sample import Sample
@@ -32,27 +31,15 @@ class LocalToUnity(NamedTuple):
     nobs: int
 
     @classmethod
-    def of(
-        cls, sample: Sample, scale: Lamperti, shocks: FloatArray | None = None
-    ) -> LocalToUnity:
+    def of(cls, sample: Sample, scale: Lamperti, shocks: Floats = 0.0) -> LocalToUnity:
         """As the data show it or, with the model's ``shocks`` taken out, the model."""
-        gram, moments = np.zeros((2, 2)), np.zeros(2)
-        shares = np.broadcast_to(sample.steps / sample.span, sample.nobs)
-        for rows in blocks(sample.nobs):
-            levels = scale(sample.start[rows])
-            moves = scale(sample.end[rows]) - levels
-            if shocks is not None:
-                moves -= shocks[rows] * np.sqrt(shares[rows])
-            design = np.array([np.ones_like(levels), levels / scale.spread])
-            gram += design * shares[rows] @ design.T
-            moments += design @ moves
+        shares, levels = sample.steps / sample.span, scale(sample.start)
+        moves = scale(sample.end) - levels - shocks * np.sqrt(shares)
+        design = np.array([np.ones_like(levels), levels / scale.spread])
+        gram, moments = design * shares @ design.T, design @ moves
         mean, slope = np.linalg.lstsq(gram, moments)[0] / [1, scale.spread]
-        initial_drift = np.clip(
-            mean + slope * scale(sample.start[0]), -_LARGEST_DRIFT, _LARGEST_DRIFT
-        )
-        return cls(
-            max(-float(slope), _MOST_EXPLOSIVE), float(initial_drift), sample.nobs
-        )
+        drift = np.clip(mean + slope * levels[0], -_LARGEST_DRIFT, _LARGEST_DRIFT)
+        return cls(max(-float(slope), _MOST_EXPLOSIVE), float(drift), sample.nobs)
 
     def states(self, shocks: FloatArray) -> FloatArray:
         """The standardized state before each shock; a column a path."""

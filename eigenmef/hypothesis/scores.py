@@ -17,7 +17,6 @@ from eigenmef.estimation.scoring import Box, Height, climb
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.laws import TransitionDensity, normal_scores
 from eigenmef.laws.closure import StepMoments
-from eigenmef.laws.process import steps_at
 from eigenmef.models.multivariate import (
     Multivariate,
     one_state_error,
@@ -28,8 +27,6 @@ from eigenmef.results.transitions import require_known_law
 
 #: The mean of a standard normal's absolute value.
 MEAN_ABS = float(np.sqrt(2 / np.pi))
-#: Rows worked on at once, so that memory does not grow with the regressors.
-BLOCK = 2**13
 # Scores count up to this many typical deviations, so that none carries a regression.
 _WINSOR = 5.0
 # Steps for differences, in standard errors: of a frozen law, and of one built anew.
@@ -65,7 +62,8 @@ class NormalScores:
     def __init__(self, fit: FitResults, free: tuple[int, ...]) -> None:
         self.model, self.sample = fit.diffusion, fit.sample
         self.observed = fit.observed
-        self._fit = fit
+        self._fit, self._t = fit, self.sample.times[0] if self.model.uses_time else None
+        self._transitions = self.sample.start, self.sample.end, self.sample.steps
         errors = np.nan_to_num(fit.errors, nan=fit.eps / np.sqrt(fit.nobs))
         #: Steps for finite differences. Gradients are per step, so they have no unit.
         self._offsets = np.diag(
@@ -89,13 +87,11 @@ class NormalScores:
         self.in_noise = [k for k in free if names[k] in noise]
 
     def _at(self, point: FloatArray) -> FloatArray:
-        fit, sample = self._fit, self.sample
-        if self._is_filtered:
-            moved = fit if point is fit.point else replace(fit, point=point)
-            values = moved.standardized_resid.to_numpy()
+        if not self._is_filtered:
+            values = normal_scores(self.model, point, *self._transitions)
         else:
-            transitions = sample.start, sample.end, sample.steps
-            values = normal_scores(self.model, point, *transitions)
+            fit = self._fit if point is self.point else replace(self._fit, point=point)
+            values = fit.standardized_resid.to_numpy()
         return np.clip(values, -1e12, 1e12)
 
     @cached_property
@@ -115,32 +111,27 @@ class NormalScores:
         is_inside = self.winsorized == self.values
         return np.nan_to_num(changes) * (is_inside / (2 * _WIDE_STEP))
 
-    def _t(self, rows: int | slice) -> Floats:
-        return self.sample.times[0, rows] if self.model.uses_time else None
-
-    def volatility(self, states: FloatArray, rows: int | slice = 0) -> FloatArray:
-        """At the time of ``rows``, if it changes with time."""
-        sigma = self.model.sigma(states, self.point, self._t(rows))
+    def volatility(self, states: FloatArray, t: Floats = None) -> FloatArray:
+        """At the times ``t``, or else at the first, if it changes with time."""
+        if t is None and self._t is not None:
+            t = self._t[0]
+        sigma = self.model.sigma(states, self.point, t)
         return self.point[-1] * sigma + np.zeros_like(states)
 
-    def mean_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
-        """How each parameter moves the mean of a step, in its deviations."""
-        model, point, states = self.model, self.point, self._midpoints[rows]
-        t, steps = self._t(rows), steps_at(self.sample.steps, rows)
-        drift = model.b(states, point, t) + np.zeros_like(states)
-        moved = point + self._offsets[parameters]
+    def mean_gradients(self) -> FloatArray:
+        """How each of the drift's parameters moves a step's mean, in its deviations."""
+        model, states, t = self.model, self._midpoints, self._t
+        drift = model.b(states, self.point, t) + np.zeros_like(states)
+        moved = self.point + self._offsets[self.in_drift]
         changes = [model.b(states, each, t) - drift for each in moved]
-        per_deviation = np.sqrt(steps) / self.volatility(states, rows)
+        per_deviation = np.sqrt(self.sample.steps) / self.volatility(states, t)
         return np.reshape(changes, (-1, len(states))) * per_deviation
 
-    def scale_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
+    def scale_gradients(self, parameters: list[int]) -> FloatArray:
         """How each parameter moves the log of a step's deviation."""
-        model, point, states = self.model, self.point, self._midpoints[rows]
-        t, volatility = self._t(rows), self.volatility(states, rows)
-        moved = point + self._offsets[parameters]
-        ratios = [
-            each[-1] * model.sigma(states, each, t) / volatility for each in moved
-        ]
+        model, states, t = self.model, self._midpoints, self._t
+        old, moved = self.volatility(states, t), self.point + self._offsets[parameters]
+        ratios = [each[-1] * model.sigma(states, each, t) / old for each in moved]
         return np.log(np.reshape(ratios, (-1, len(states))))
 
     def check_finite(self, *arrays: FloatArray) -> None:
@@ -159,9 +150,8 @@ class NormalScores:
         Gradients taken there stay bounded where the volatility vanishes. At the
         maximum of the likelihood, their error costs the tests only its square.
         """
-        start, half = self.sample.start, self.sample.steps / 2
+        start, half, t = self.sample.start, self.sample.steps / 2, self._t
         ends = self.sample.values.min(), self.sample.values.max()
-        t = self._t(slice(None))
         drift = self.model.b(start, self.point, t)
         euler = np.clip(start + drift * half, *ends)
         # The secant damps the move, so that a stiff drift does not overshoot.
@@ -169,11 +159,9 @@ class NormalScores:
         return start + (euler - start) / (1 + np.maximum(fall, 0))
 
     def _maximize(self, free: list[int]) -> None:
-        sample, start, offsets = self.sample, self.point, self._offsets[free]
-        model, units = self.model, offsets / _SMALL_STEP
-        density = TransitionDensity(
-            model, start, sample.start, sample.end, sample.steps
-        )
+        model, start, offsets = self.model, self.point, self._offsets[free]
+        density = TransitionDensity(model, start, *self._transitions)
+        units, floor = offsets / _SMALL_STEP, np.full(len(free), 1e-9)
         # A fit may lie outside the parameter space, and must be able to move there.
         outside, unbounded = set(model.violations(start)), np.full(len(free), np.inf)
 
@@ -183,9 +171,7 @@ class NormalScores:
                 terms = density(point)
                 scores = np.array([density(point + step) - terms for step in offsets])
                 llf = terms.sum() if np.isfinite(scores @ scores.T).all() else llf
-            return Height(
-                coordinates, llf, scores / _SMALL_STEP, np.full(len(free), 1e-9)
-            )
+            return Height(coordinates, llf, scores / _SMALL_STEP, floor)
 
         if (first := height(np.zeros(len(free)))).llf > -np.inf:
             top = climb(height, first, Box(-unbounded, unbounded, unbounded))
@@ -195,28 +181,28 @@ class NormalScores:
 class GaussianScores(NormalScores):
     """Those of a Gaussian model with ``t``, whose moments give the gradients."""
 
-    def _law(self, rows: slice) -> StepMoments:
-        sample = self.sample
-        steps, times = steps_at(sample.steps, rows), sample.times[:, rows]
-        return StepMoments(self.model, self.point, sample.start[rows], steps, times)
+    @cached_property
+    def _law(self) -> StepMoments:
+        rows = self.sample.start, self.sample.steps, self.sample.times
+        return StepMoments(self.model, self.point, *rows)
 
-    def _changes(self, rows: slice, parameters: list[int]) -> FloatArray:
+    def _changes(self, parameters: list[int]) -> FloatArray:
         """Of the mean, in deviations, and of the log of the deviation."""
-        law = self._law(rows)
+        law = self._law
         changes = [law.change(self.point + step) for step in self._offsets[parameters]]
         units = np.array([np.sqrt(law.covariance), 2 * law.covariance])
         return np.reshape(changes, (-1, *units.shape)) / units
 
-    def volatility(self, states: FloatArray, rows: int | slice = 0) -> FloatArray:
+    def volatility(self, states: FloatArray, t: Floats = None) -> FloatArray:
         """Its root mean square over time."""
-        rates = self._law(slice(None)).covariance / self.sample.steps
+        rates = self._law.covariance / self.sample.steps
         return np.full(states.shape, np.sqrt(rates.mean()))
 
-    def mean_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
-        return self._changes(rows, parameters)[:, 0]
+    def mean_gradients(self) -> FloatArray:
+        return self._changes(self.in_drift)[:, 0]
 
-    def scale_gradients(self, rows: slice, parameters: list[int]) -> FloatArray:
-        return self._changes(rows, parameters)[:, 1]
+    def scale_gradients(self, parameters: list[int]) -> FloatArray:
+        return self._changes(parameters)[:, 1]
 
 
 def whitener(gram: FloatArray) -> FloatArray:

@@ -93,12 +93,8 @@ class TTestResults(Summarized):
             The probability that an interval misses.
         """
         frame = self.summary_frame(alpha)
-        verdicts = (
-            f"{label} = {null:.4g} is {'not ' * (p >= alpha)}rejected"
-            for label, null, p in zip(
-                self.labels, self.null, frame["P>|t|"], strict=True
-            )
-        )
+        rows = zip(self.labels, self.null, frame["P>|t|"] >= alpha, strict=True)
+        verdicts = (f"{k} = {x:.4g} is {'not ' * held}rejected" for k, x, held in rows)
         verdict = f"At the {100 * alpha:g}% level, {'; '.join(verdicts)}."
         tables = [Table.from_frame(frame)]
         return Summary("Test of Restrictions", [], [], tables, verdict, [self.note])
@@ -183,15 +179,12 @@ class ReversionTestResults(Summarized):
 
     def summary(self) -> Summary:
         """The test as text, HTML, LaTeX or CSV."""
-        return Summary(
-            "Test of No Reversion",
-            ["Null: the rate of reversion is zero. Alternative: it is positive."],
-            [],
-            [self._table()],
-            self.withheld
-            or f"Under this model, the null is {'not ' * (self.pvalue >= 0.05)}"
-            "rejected at the 5% level.",
+        heading = ["Null: the rate of reversion is zero. Alternative: it is positive."]
+        verdict = self.withheld or (
+            f"Under this model, the null is {'not ' * (self.pvalue >= 0.05)}"
+            "rejected at the 5% level."
         )
+        return Summary("Test of No Reversion", heading, [], [self._table()], verdict)
 
     def _table(self) -> Table:
         cells = [[self.statistic, self.pvalue]]

@@ -96,12 +96,9 @@ def as_sample(
     >>> sample.steps == 1 / 252
     True
     """
-    if repeats is not None and not (
-        isinstance(repeats, str) and repeats in ("keep", "stale")
-    ):
-        raise DataError(
-            f"repeats is {quoted(repeats)}; 'keep', 'stale' or None is needed."
-        )
+    if not (isinstance(repeats, str | None) and repeats in (None, "keep", "stale")):
+        needed = "'keep', 'stale' or None is needed"
+        raise DataError(f"repeats is {quoted(repeats)}; {needed}.")
     if time_unit is not None and not (isinstance(time_unit, str) and time_unit.strip()):
         raise DataError(
             f"time_unit is {quoted(time_unit)}; a name is needed, such as "
@@ -204,11 +201,9 @@ def _sample(
 
 def _with_first_step(error: DataError, data: Any, date_column: Any) -> DataError:
     """Cures are written for pandas data that is indexed by its dates."""
-    first = "data"
-    if not isinstance(data, pd.Series | pd.DataFrame):
-        first = (
-            "data.to_pandas()" if hasattr(data, "to_pandas") else "pd.DataFrame(data)"
-        )
+    first = "data.to_pandas()" if hasattr(data, "to_pandas") else "pd.DataFrame(data)"
+    if isinstance(data, pd.Series | pd.DataFrame):
+        first = "data"
     if date_column is not None:
         first += f".set_index({date_column!r})"
     if first == "data" or "`data" not in str(error):
@@ -235,19 +230,12 @@ def _restated(
     if dt is None and unit is None:
         return sample
     dt, unit = dt or sample.stated_dt, unit or sample.stated_unit
-    rows = _Rows(sample.values, sample.index, sample.removed)
-    step, time_unit = step_and_unit(sample.clock, dt, unit, _given_rows(rows))
-    return replace(
-        sample,
-        dt=step,
-        time_unit=time_unit,
-        has_clock=True,
-        stated_dt=dt,
-        stated_unit=unit,
-    )
+    step, time_unit = step_and_unit(sample.clock, dt, unit, _given_rows(sample))
+    timed = replace(sample, dt=step, time_unit=time_unit, has_clock=True)
+    return replace(timed, stated_dt=dt, stated_unit=unit)
 
 
-def _given_rows(rows: "_Rows") -> float:
+def _given_rows(rows: "_Rows | Sample") -> float:
     """How many rows were given for each on the clock, not counting duplicates."""
     gone = [len(labels) for reason, labels in rows.removed if reason != REPEATED]
     timed = [len(labels) for reason, labels in rows.removed if reason == PARTIAL]
@@ -287,9 +275,8 @@ def _read(
         ]
         # A series' values stay together in memory.
         values = np.array(series).T
-        rows = _Rows(values, index).without(
-            np.logical_and.reduce(np.isnan(values), 1), MISSING
-        )
+        is_empty = np.logical_and.reduce(np.isnan(values), 1)
+        rows = _Rows(values, index).without(is_empty, MISSING)
     rows = _in_order(rows)
     stride = None
     if rows.removed and is_undated(index) and is_increasing(index):
@@ -441,8 +428,6 @@ def _with_time_running(
     if kept is rows:
         return rows, clock, 0
     last = len(gone) - 1 - int(gone[::-1].argmin())
-    after = (
-        len(gone) - 1 - last if clock.lengths is None else clock.lengths[last:].sum()
-    )
+    after = gone[last + 1 :] if clock.lengths is None else clock.lengths[last:]
     _require_two(kept)
-    return kept, clock.between(~gone), round(after)
+    return kept, clock.between(~gone), round(after.sum())

@@ -15,10 +15,6 @@ JITTER = 0.03
 _ERA = 10
 
 
-def _no_holes() -> IntArray:
-    return np.empty(0, dtype=np.intp)
-
-
 @dataclass(frozen=True, eq=False)
 class Clock:
     """How time passes over the transitions between consecutive rows."""
@@ -30,7 +26,7 @@ class Clock:
     spacing: float = 1.0
     # Each transition in ordinary steps; None when all but the holes are one step.
     lengths: FloatArray | None = None
-    holes: IntArray = field(default_factory=_no_holes)
+    holes: IntArray = field(default_factory=lambda: np.empty(0, np.intp))
     # For daily data, the days of the week that count.
     open_days: BoolArray | None = None
     # The part of a day that counts.

@@ -153,10 +153,9 @@ def _is_dayfirst(fields: pd.DataFrame, text: pd.Series) -> bool:
         )
     if first.max() <= 12 and second.max() <= 12 and (first != second).any():
         # Year after year, it is the day that stays the same and not the month.
-        if (first.nunique() == 1) != (second.nunique() == 1) and fields[
-            2
-        ].nunique() > 2:
-            return bool(first.nunique() == 1)
+        is_day = first.nunique() == 1
+        if is_day != (second.nunique() == 1) and fields[2].nunique() > 2:
+            return bool(is_day)
         parse = "`data.set_axis(pd.to_datetime(data.index, format='mixed', dayfirst="
         raise DataError(
             f"data's dates, such as {quoted(text[(first != second).idxmax()])}, read "

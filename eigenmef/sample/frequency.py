@@ -108,14 +108,8 @@ def _date_clock(index: pd.DatetimeIndex, like: Clock | None) -> Clock:
     apart = days[1:] - days[:-1]
     shared = np.count_nonzero(apart == 0) / len(apart)
     is_even = usual[0] == usual[-1] and usual[0] % day
-    if (
-        shared > 0.05
-        or is_even
-        or (
-            (shared or np.count_nonzero(apart == 1) < 0.7 * len(apart))
-            and _comes_at_any_hour(index)
-        )
-    ):
+    is_patchy = shared or np.count_nonzero(apart == 1) < 0.7 * len(apart)
+    if shared > 0.05 or is_even or (is_patchy and _comes_at_any_hour(index)):
         return _irregular_clock(gaps / day)
     if shared:
         raise two_values_error(index[apart.argmin()].normalize())

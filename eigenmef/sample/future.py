@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from eigenmef._types import BoolArray, IntArray
 from eigenmef.sample.calendars import (
@@ -61,12 +62,9 @@ def _following_dates(
     last, days = wall[-1], clock.spacing
     if clock.open_days is not None:
         today = int(day_numbers(wall)[-1])
-        ahead = _open_days(
-            today, np.arange(1, count + 1) * round(days), clock.open_days
-        )
-        dates = pd.DatetimeIndex(
-            (wall.asi8[-1] + (ahead - today) * _DAY).view("M8[us]")
-        )
+        ahead = np.arange(1, count + 1) * round(days)
+        ahead = _open_days(today, ahead, clock.open_days) - today
+        dates = pd.DatetimeIndex((wall.asi8[-1] + ahead * _DAY).view("M8[us]"))
     elif clock.frequency == "monthly":
         dates = _following_months(wall, count, round(days / DAYS_PER_MONTH))
     elif clock.frequency == "twice a month":
@@ -100,19 +98,11 @@ def _following_months(
     wall: pd.DatetimeIndex, count: int, months: int
 ) -> pd.DatetimeIndex:
     last = wall[-1]
-    offsets = pd.offsets
-    for kind in (
-        offsets.MonthBegin,
-        offsets.MonthEnd,
-        offsets.BMonthBegin,
-        offsets.BMonthEnd,
-    ):
+    for anchor in map(to_offset, ("MS", "ME", "BMS", "BME")):
         # Holidays move a few business month-ends, so most rows are enough.
-        if np.mean([kind().is_on_offset(date) for date in wall[-24:]]) >= 0.85:
-            anchor = kind().rollforward(last.replace(day=1))
-            return pd.date_range(
-                anchor, periods=count + 1, freq=kind(months), unit="us"
-            )[1:]
+        if np.mean([anchor.is_on_offset(date) for date in wall[-24:]]) >= 0.85:
+            first, step = anchor.rollforward(last.replace(day=1)), months * anchor
+            return pd.date_range(first, periods=count + 1, freq=step, unit="us")[1:]
     ahead = range(months, months * count + 1, months)
     return pd.DatetimeIndex([last + pd.DateOffset(months=k) for k in ahead])
 

@@ -51,17 +51,10 @@ def in_one_century(
     A parser reads the years 62 to 09 as 2062 to 2068, and then 1969 to 2009.
     """
     stamps, day = dates.asi8, units_per_day(dates)
-    first, last = (
-        (stamps.item(0), stamps.item(-1))
-        if is_rising
-        else (dates.dropna().asi8.min(), stamps.max())
-    )
+    first = stamps.item(0) if is_rising else int(dates.dropna().asi8.min())
+    last = stamps.item(-1) if is_rising else int(stamps.max())
     # Such dates span a century, less one gap.
-    if (
-        not 0
-        <= int(first) // day + _CENTURY_DAYS - int(last) // day
-        < _CENTURY_DAYS // 9
-    ):
+    if not 0 <= first // day + _CENTURY_DAYS - last // day < _CENTURY_DAYS // 9:
         return dates
     days = np.unique(dates.dropna().asi8 // day)
     if len(days) < 3:

@@ -37,10 +37,8 @@ def refuse_falling_numbers(values: FloatArray, index: pd.Index) -> None:
         other = "ages, which count back from the present"
         cure = "data.set_axis(-data.index)"
     else:
-        other, cure = (
-            "row numbers left from sorting or joining",
-            "data.reset_index(drop=True)",
-        )
+        other = "row numbers left from sorting or joining"
+        cure = "data.reset_index(drop=True)"
     row = int(np.argmax(labels[1:] <= labels[:-1]))
     levels = values if values.ndim == 1 else values[:, 0]
     raise DataError(

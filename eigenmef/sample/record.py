@@ -371,10 +371,8 @@ class Sample:
         sessions = self.index if self.sessions is None else self.sessions
         index, stale = self.index, self.stale_steps
         if ragged := self.ragged_end:
-            index, stale = (
-                index.append(ragged.labels),
-                stale - round(ragged.offsets[-1]),
-            )
+            index = index.append(ragged.labels)
+            stale -= round(ragged.offsets[-1])
         return following(index, stale + int(steps), self.clock, sessions)[stale:]
 
     def horizons(self, steps: int) -> FloatArray:

@@ -166,11 +166,8 @@ def _split(frame: pd.DataFrame, keep_empty: bool) -> Columns:
             f"and columns selected. {SEPARATOR_CURE}"
         )
     names = pd.Index([column.name for column in found], tupleize_cols=False).tolist()
-    if (
-        not dated
-        or frame.index.dtype.kind in "Mm"
-        or hasattr(frame.index, "to_timestamp")
-    ):
+    is_timed = frame.index.dtype.kind in "Mm" or isinstance(frame.index, pd.PeriodIndex)
+    if is_timed or not dated:
         return Columns(found, names, frame.index)
     if len(dated) > 1:
         raise DataError(
@@ -179,20 +176,16 @@ def _split(frame: pd.DataFrame, keep_empty: bool) -> Columns:
             f"it, as in `data.drop(columns={[c.name for c in dated[1:]]!r})`."
         )
     refuse_lost_header(dated[0].name)
-    return Columns(
-        found, names, pd.Index(dated[0]), pd.Index([dated[0].name]).tolist()[0]
-    )
+    date_column = pd.Index([dated[0].name]).tolist()[0]
+    return Columns(found, names, pd.Index(dated[0]), date_column)
 
 
 def _is_inverted(column: pd.Series) -> bool:
     """Whether the dates are the column, and the levels its index."""
     index = column.index
-    may_be_levels = index.dtype.kind == "f" or (
-        index.name is not None and index.nlevels == 1
-    )
-    return (
-        may_be_levels and _holds_dates(column) and not _holds_dates(index.to_series())
-    )
+    if index.dtype.kind != "f" and (index.name is None or index.nlevels > 1):
+        return False
+    return _holds_dates(column) and not _holds_dates(index.to_series())
 
 
 def _holds_dates(column: pd.Series) -> bool:

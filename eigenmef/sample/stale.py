@@ -122,7 +122,7 @@ def stale_quotes(
         lengths = run_lengths(some)[:-1]
         if moves.grow_as_stale(lengths * (lengths <= peg), share) and not moves.rest():
             lengths = run_lengths(repeats)
-            return _rows(repeats, lengths, lengths <= peg)
+            return _stale_rows(repeats, lengths, lengths <= peg)
 
     # By chance, one series in a hundred has a run of this length.
     shortest = math.ceil(math.log(0.01 / len(repeats)) / math.log(chance))
@@ -137,7 +137,7 @@ def stale_quotes(
     # A quote that has not yet moved cannot be stale, and no move judges the last run.
     is_stale[[0, -1]] = False
     if moves.grow_as_stale((lengths * is_stale)[:-1], 1.0) and not moves.rest():
-        return _rows(repeats, lengths, is_stale)
+        return _stale_rows(repeats, lengths, is_stale)
     return None
 
 
@@ -155,7 +155,9 @@ def run_lengths(repeats: BoolArray) -> IntArray:
     return np.diff(np.flatnonzero(~repeats), prepend=-1, append=len(repeats)) - 1
 
 
-def _rows(repeats: BoolArray, lengths: IntArray, is_stale: BoolArray) -> BoolArray:
+def _stale_rows(
+    repeats: BoolArray, lengths: IntArray, is_stale: BoolArray
+) -> BoolArray:
     return np.append(False, np.repeat(is_stale, lengths + 1)[:-1] & repeats)
 
 

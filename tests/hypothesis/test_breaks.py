@@ -2,7 +2,6 @@ import pickle
 
 import _test_designs as series
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
 import study_breaks as study
@@ -11,7 +10,6 @@ from matplotlib import pyplot
 
 from eigenmef import BreakTest, EigenMEF
 from eigenmef.exceptions import DataError
-from eigenmef.hypothesis.breaks import scan as scanning
 from eigenmef.hypothesis.breaks.scan import (
     TRIM,
     slice_edges,
@@ -34,7 +32,7 @@ def louder_after(row, seed=0, n=2000, factor=3.0):
 
 def test_gains_are_chows_from_statsmodels():
     columns = np.random.default_rng(0).standard_normal((4, 733)).cumsum(axis=1)
-    edges, grams = slice_edges(733), slice_grams(lambda rows: columns[:, rows], 733)
+    edges, grams = slice_edges(733), slice_grams(columns)
     gains, left = split_gains(grams[..., None])
 
     def ssr(part):
@@ -99,13 +97,6 @@ def test_a_given_eps_is_searched_and_fixed_drift_is_not():
     assert list(
         scan(BrownianMotion(), path, dt=DAY, fixed={"mu": 0}).components.index
     ) == ["noise"]
-
-
-def test_blocks_do_not_change_the_result(monkeypatch):
-    whole = scan(Vasicek(), louder_after(700), dt=DAY).components
-    monkeypatch.setattr(scanning, "BLOCK", 333)
-    pieces = scan(Vasicek(), louder_after(700), dt=DAY).components
-    pd.testing.assert_frame_equal(pieces, whole)
 
 
 def test_stochastic_volatility_is_told_from_one_break():

@@ -2,7 +2,6 @@ import pickle
 
 import _test_designs as series
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
 import study_specification as study
@@ -43,7 +42,7 @@ def test_a_regressions_blocks_are_statsmodels_f_tests():
     powers = x ** np.arange(4)[:, None]
     y = rng.standard_normal(300) + lags[0]
     columns = np.vstack([2 - x, 3 * powers[0], powers, lags + x**2 / 10, y])
-    ours = regressors.Regression(columns @ columns.T, 2, 3, 300)
+    ours = regressors.Regression(columns @ columns.T, 2, 3, 300, np.empty((9, 0)))
     peer = sm.OLS(y, columns[2:-1].T).fit()
     assert ours.df_resid == peer.df_resid
     assert ours.state @ ours.state / 2 == pytest.approx(
@@ -90,14 +89,6 @@ def test_results_show_only_what_the_manual_lists():
     }
     for test, names in own.items():
         assert {n for n in dir(test(fit).run()) if n[0] != "_"} == shared | names
-
-
-def test_blocks_do_not_change_the_result(monkeypatch):
-    fit = EigenMEF(Vasicek()).fit(cir_path(0), dt=DAY)
-    whole = SpecificationTest(fit).run().components
-    small = regressors.blocks
-    monkeypatch.setattr(regressors, "blocks", lambda count, _: small(count, 37))
-    pd.testing.assert_frame_equal(SpecificationTest(fit).run().components, whole)
 
 
 def test_size_and_power():

@@ -6,7 +6,6 @@ their absolute values. A break changes the coefficients of one of these regressi
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from eigenmef.hypothesis.bootstrap import (
 )
 from eigenmef.hypothesis.breaks.clustering import wandering_levels
 from eigenmef.hypothesis.lamperti import Lamperti, bounded_powers
-from eigenmef.hypothesis.scores import BLOCK, MEAN_ABS, NormalScores, whitener
+from eigenmef.hypothesis.scores import MEAN_ABS, NormalScores, whitener
 from eigenmef.hypothesis.verdicts import Component
 
 #: The sample is cut into this many slices, and may break between any two that leave
@@ -37,9 +36,6 @@ _SUBSTEPS = 4
 _LOCAL = 50
 # Bootstrap paths worked on at once, so that they stay in the cache.
 _PATHS = 125
-
-#: A regression's columns at some rows: the regressors, then the response.
-Columns = Callable[[slice], FloatArray]
 
 
 class Scan(NamedTuple):
@@ -60,21 +56,17 @@ class Scan(NamedTuple):
 
 def scan_drift(scores: NormalScores, rng: np.random.Generator) -> Scan | None:
     """By weighted least squares; None if no parameter moves the drift."""
-    sample, lamperti = scores.sample, Lamperti.of(scores)
-    z = _prewhitened(scores.winsorized)
-    nobs, degree = sample.nobs, max(3, len(scores.in_drift))
-    polynomials = _drift_polynomials(scores, lamperti, degree)
+    sample, lamperti, nobs = scores.sample, Lamperti.of(scores), scores.sample.nobs
+    powers = lamperti.drifts(sample, slice(None), max(3, len(scores.in_drift)))
+    polynomials = _drift_polynomials(scores, powers)
     if not len(polynomials):
         return None
-
-    def columns(rows: slice) -> FloatArray:
-        return np.vstack([polynomials @ lamperti.drifts(sample, rows, degree), z[rows]])
-
-    grams = slice_grams(columns, nobs)
+    columns = np.vstack([polynomials @ powers, _prewhitened(scores.winsorized)])
+    grams = slice_grams(columns)
     weights = _inverse_local_variances(grams[-1, -1], nobs)
     grams *= weights
     path = _likelihood_ratios(grams, nobs)
-    losses = _split_losses(columns, grams, path, nobs, lambda y, fit: (y - fit) ** 2)
+    losses = (columns[-1] - _fits_of_each_side(columns, grams, path)) ** 2
     losses *= np.repeat(weights, np.diff(slice_edges(nobs)))
     law = _local_to_unity_bootstrap(LocalToUnity.of(sample, lamperti), polynomials, rng)
     return Scan(path, len(polynomials), law, _likeliest(losses))
@@ -84,44 +76,35 @@ def scan_noise(scores: NormalScores, rng: np.random.Generator) -> Scan:
     """A given eps is scanned too: the noise's level can always change."""
     nobs, edges = scores.sample.nobs, slice_edges(scores.sample.nobs)
     parameters = sorted({*scores.in_noise, len(scores.point) - 1})
-    gradients = scores.scale_gradients(slice(None), parameters)
+    gradients, sizes = scores.scale_gradients(parameters), np.abs(scores.winsorized)
     scores.check_finite(gram := gradients @ gradients.T)
-    both = np.vstack([whitener(gram).T @ gradients, np.abs(scores.winsorized)])
-
-    def columns(rows: slice) -> FloatArray:
-        return both[:, rows]
-
-    grams = slice_grams(columns, nobs)
+    columns = np.vstack([whitener(gram).T @ gradients, sizes])
+    grams = slice_grams(columns)
     path = _likelihood_ratios(grams, nobs)
-    position = _likeliest(_split_losses(columns, grams, path, nobs, _gaussian_deviance))
-    sides = np.split(both, [position], axis=1)
+    variances = (_floored(_fits_of_each_side(columns, grams, path)) / MEAN_ABS) ** 2
+    position = _likeliest(sizes**2 / variances + np.log(variances))
+    sides = np.split(columns, [position], axis=1)
     fitted = np.hstack([np.linalg.lstsq(s[:-1].T, s[-1])[0] @ s[:-1] for s in sides])
-    residuals = (both[-1] / _floored(fitted) - 1) * both[-1].mean()
+    residuals = (sizes / _floored(fitted) - 1) * sizes.mean()
     levels = wandering_levels(residuals, edges, 2 * REPLICATIONS, rng)
     if levels is None:
-        law = NullLaw.of(_fixed_regressor_bootstrap(grams[:-1, :-1], rng))
+        draws = _fixed_regressor_bootstrap(grams[:-1, :-1], rng)
     else:
-        sums = np.add.reduceat(both[:-1], edges[:-1], axis=1).T / residuals.std()
+        sums = np.add.reduceat(columns[:-1], edges[:-1], axis=1).T / residuals.std()
         shifts = sums[..., None] * levels[:, None]
         gains = _fixed_regressor_bootstrap(grams[:-1, :-1], rng, shifts)
-        law = NullLaw.of(nobs * np.log1p(gains / nobs))
-    return Scan(path, len(both) - 1, law, position, levels is not None)
+        draws = nobs * np.log1p(gains / nobs)
+    return Scan(path, len(columns) - 1, NullLaw.of(draws), position, levels is not None)
 
 
 def slice_edges(nobs: int) -> IntArray:
     return np.arange(SLICES + 1) * nobs // SLICES
 
 
-def slice_grams(columns: Columns, nobs: int) -> FloatArray:
+def slice_grams(columns: FloatArray) -> FloatArray:
     """The products of the columns, summed in each slice: (columns, columns, slices)."""
-    edges, count = slice_edges(nobs), len(columns(slice(0, 1)))
-    grams = np.zeros((count, count, SLICES))
-    for rows in blocks(nobs, BLOCK):
-        first = edges.searchsorted(rows.start, "right") - 1
-        stop = edges.searchsorted(rows.stop)
-        cuts, some = np.maximum(edges[first:stop] - rows.start, 0), columns(rows)
-        grams[..., first:stop] += np.add.reduceat(some * some[:, None], cuts, axis=2)
-    return grams
+    slices = np.split(columns, slice_edges(columns.shape[1])[1:-1], axis=1)
+    return np.dstack([each @ each.T for each in slices])
 
 
 def split_gains(grams: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -180,21 +163,14 @@ def _local_to_unity_bootstrap(
     return NullLaw.of((centre + residuals[0]) ** 2)
 
 
-def _drift_polynomials(
-    scores: NormalScores, lamperti: Lamperti, degree: int
-) -> FloatArray:
+def _drift_polynomials(scores: NormalScores, powers: FloatArray) -> FloatArray:
     """Orthonormal polynomials in the state that span the gradients, a row each.
 
     A gradient itself can be nearly all in a few steps at a boundary. A scan on it
     would have a wider null law than any that the bootstrap's paths can show.
     """
-    sample, products = scores.sample, np.zeros(())
-    for rows in blocks(sample.nobs, BLOCK):
-        powers = lamperti.drifts(sample, rows, degree)
-        gradients = scores.mean_gradients(rows, scores.in_drift)
-        products = products + powers @ np.vstack([powers, gradients]).T
-    scores.check_finite(products)
-    gram, overlap = np.hsplit(products, [degree + 1])
+    gram, overlap = powers @ powers.T, powers @ scores.mean_gradients().T
+    scores.check_finite(gram, overlap)
     fitted = np.linalg.lstsq(gram, overlap)[0]
     return (fitted @ whitener(fitted.T @ gram @ fitted)).T
 
@@ -222,32 +198,18 @@ def _likelihood_ratios(grams: FloatArray, nobs: int) -> FloatArray:
 
 
 def _floored(sizes: FloatArray) -> FloatArray:
-    return np.maximum(sizes, 0.01 * sizes.max() + 1e-100)
+    return np.maximum(sizes, 0.01 * sizes.max(axis=-1, keepdims=True) + 1e-100)
 
 
-def _gaussian_deviance(absolute: FloatArray, fitted: FloatArray) -> FloatArray:
-    variances = (_floored(fitted) / MEAN_ABS) ** 2
-    return absolute**2 / variances + np.log(variances)
-
-
-def _split_losses(
-    columns: Columns,
-    grams: FloatArray,
-    path: FloatArray,
-    nobs: int,
-    loss: Callable[[FloatArray, FloatArray], FloatArray],
+def _fits_of_each_side(
+    columns: FloatArray, grams: FloatArray, path: FloatArray
 ) -> FloatArray:
-    """Each transition's loss under the fit before the best split, less that after."""
+    """Every transition as fitted before the best split; in a second row, after it."""
     sides = [g.sum(axis=2) for g in np.split(grams, [TRIM + path.argmax()], axis=2)]
-    fits = np.array([np.linalg.lstsq(g[:-1, :-1], g[:-1, -1])[0] for g in sides])
-    losses = np.empty(nobs)
-    for rows in blocks(nobs, BLOCK):
-        some = columns(rows)
-        losses[rows] = np.subtract(*loss(some[-1], fits @ some[:-1]))
-    return losses
+    return [np.linalg.lstsq(g[:-1, :-1], g[:-1, -1])[0] for g in sides] @ columns[:-1]
 
 
 def _likeliest(losses: FloatArray) -> int:
     """The first transition of the second regime, at least 2% from either end."""
-    margin = max(10, len(losses) // 50)
-    return margin + int(losses.cumsum(out=losses)[margin - 1 : -margin].argmin())
+    totals, margin = np.cumsum(losses[0] - losses[1]), max(10, losses.shape[1] // 50)
+    return margin + int(totals[margin - 1 : -margin].argmin())

@@ -97,9 +97,8 @@ class BreakTest:
             scores = NormalScores(fit, fit.free)
             noise, drift = scan_noise(scores, generator), scan_drift(scores, generator)
         scans = ({"drift": drift} if drift else {}) | {"noise": noise}
-        return BreakResults(
-            fit, {k: scan.component for k, scan in scans.items()}, scans
-        )
+        parts = {name: scan.component for name, scan in scans.items()}
+        return BreakResults(fit, parts, scans)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

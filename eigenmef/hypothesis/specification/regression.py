@@ -12,10 +12,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import chdtrc
 
-from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray
+from eigenmef._types import FloatArray, Floats
 from eigenmef.hypothesis.lamperti import Lamperti
-from eigenmef.hypothesis.scores import BLOCK, MEAN_ABS, NormalScores, whitener
+from eigenmef.hypothesis.scores import MEAN_ABS, NormalScores, whitener
 
 # Below this p-value the model is rejected anyway, and what follows only places blame.
 _CLEAR = 1e-3
@@ -45,10 +44,9 @@ class Regression:
         gradients: int,
         degree: int,
         nobs: int,
-        errors: FloatArray | None = None,
+        errors: FloatArray,
     ) -> None:
-        self.gram, self.degree = gram, degree
-        self._errors = np.empty((len(gram), 0)) if errors is None else errors
+        self.gram, self.degree, self._errors = gram, degree, errors
         stop, identity = gradients + degree + 1, np.eye(len(gram))
         nuisance = identity[:, :gradients] @ whitener(gram[:gradients, :gradients])
         powers = gram[gradients:stop, gradients:stop]
@@ -75,10 +73,6 @@ class Regression:
         elif self.is_predictable:
             self.state = self._scores(state, np.hstack([nuisance, lags]))
 
-    def coefficients(self) -> FloatArray:
-        root = whitener(self.gram[:-1, :-1])
-        return root @ (self.gram[-1, :-1] @ root)
-
     def _given(self, columns: FloatArray, products: FloatArray) -> FloatArray:
         """What is left of ``products`` once ``columns`` are regressed out."""
         basis = columns @ whitener(columns.T @ self.gram @ columns)
@@ -102,75 +96,60 @@ def allowing_for(scores: FloatArray, errors: FloatArray) -> FloatArray:
 class Regressors:
     """The columns of the regression for the mean, and of that for the scale."""
 
-    def __init__(self, scores: NormalScores) -> None:
-        self.scores, self.sample = scores, scores.sample
-        self.lamperti, self.z = Lamperti.of(scores), scores.winsorized
+    def __init__(self, scores: NormalScores, lamperti: Lamperti) -> None:
+        self.scores, sample, z = scores, scores.sample, scores.winsorized
         self.counts = len(scores.in_drift), len(scores.in_noise)
         self.degrees = max(3, self.counts[0] + 1), max(2, self.counts[1] + 1)
         # The lags of each regression are sums between these ages, as in Corsi's HAR.
-        longest = min(max(10, math.isqrt(self.sample.nobs)), 100)
-        self.ages = (0, 1, 5), (0, 1, 5, longest)
-        self.centres = self.z.mean(), np.abs(self.z).mean()
-        self.rounding = _rounding_autocorrelation(scores)
+        self.ages = 0, 1, 5, min(max(10, math.isqrt(sample.nobs)), 100)
+        lags, size_lags = _lag_sums(z, self.ages[:3]), _lag_sums(np.abs(z), self.ages)
+        drifts = lamperti.drifts(sample, slice(None), self.degrees[0])
+        unrounded = z + _rounding_autocorrelation(scores) * lags[0]
+        self.mean = np.vstack([scores.mean_gradients(), drifts, *lags, unrounded])
+        gradients = scores.scale_gradients(scores.in_noise)
+        powers = lamperti.powers(sample.start, self.degrees[1])
+        self.scale = np.vstack([gradients, powers, *size_lags, np.abs(z) - MEAN_ABS])
 
-    def at(self, rows: slice) -> tuple[FloatArray, FloatArray]:
-        sample, scores, z = self.sample, self.scores, self.z[rows]
-        powers = self.lamperti.powers(sample.start[rows], self.degrees[1])
-        past = self.z[max(rows.start - self.ages[1][-1], 0) : rows.stop]
-        lags = _lag_sums(past - self.centres[0], len(z), self.ages[0])
-        abs_lags = _lag_sums(np.abs(past) - self.centres[1], len(z), self.ages[1])
-        drifts = self.lamperti.drifts(sample, rows, self.degrees[0])
-        unrounded = z if self.rounding is None else z + self.rounding[rows] * lags[0]
-        mean = scores.mean_gradients(rows, scores.in_drift), drifts, *lags, unrounded
-        scale = (scores.scale_gradients(rows, scores.in_noise), powers)
-        return np.vstack(mean), np.vstack([*scale, *abs_lags, np.abs(z) - MEAN_ABS])
+    def for_mean(self, deviations: Floats = 1.0) -> Regression:
+        """By weighted least squares, given the scores' ``deviations``."""
+        columns = self.mean / deviations
+        self.scores.check_finite(gram := columns @ columns.T)
+        errors = columns @ (self.scores.estimation_errors / deviations).T
+        return Regression(gram, self.counts[0], self.degrees[0], len(columns.T), errors)
 
-    def regressions(self, deviations: FloatArray | None = None) -> list[Regression]:
-        """Both regressions, by weighted least squares if given the ``deviations``."""
-        nobs, grams, errors = self.sample.nobs, [np.zeros(())] * 2, [np.zeros(())] * 2
-        for rows in blocks(nobs, BLOCK):
-            weights = 1.0 if deviations is None else 1 / deviations[rows]
-            changes = self.scores.estimation_errors[:, rows] * weights
-            for which, columns in enumerate(self.at(rows)):
-                columns *= weights
-                grams[which] = grams[which] + columns @ columns.T
-                errors[which] = errors[which] + columns @ changes.T
-                changes = changes * np.sign(self.z[rows])
-        self.scores.check_finite(*grams)
+    def for_scale(self) -> Regression:
+        scores, columns, nobs = self.scores, self.scale, self.scores.sample.nobs
+        scores.check_finite(gram := columns @ columns.T)
         # Each fitted volatility parameter lowers every autocorrelation of |z| by 1 / n,
         # so that is added back. The scores need no such correction: they drive the
         # state, which about cancels it.
-        scale, ages = grams[1], self.ages[1]
-        bias = max(self.counts[1], 1) * scale[-1, -1] / nobs
-        scale[-len(ages) : -1, -1] += bias * np.diff(ages)
-        scale[-1] = scale[:, -1]
-        parts = zip(grams, self.counts, self.degrees, [nobs] * 2, errors, strict=True)
-        return [Regression(*part) for part in parts]
+        bias = max(self.counts[1], 1) * gram[-1, -1] / nobs
+        gram[-len(self.ages) : -1, -1] += bias * np.diff(self.ages)
+        gram[-1] = gram[:, -1]
+        errors = columns @ (scores.estimation_errors * np.sign(scores.values)).T
+        return Regression(gram, self.counts[1], self.degrees[1], nobs, errors)
 
     def deviations(self, scale: Regression) -> FloatArray:
         """Each score's deviation, as the regression for the scale predicts it."""
-        fitted, coefficients = np.empty(self.sample.nobs), scale.coefficients()
-        for rows in blocks(len(fitted), BLOCK):
-            fitted[rows] = 1 + coefficients @ self.at(rows)[1][:-1] / MEAN_ABS
-        return np.maximum(fitted, fitted.mean() / 4, out=fitted)
+        root = whitener(scale.gram[:-1, :-1])
+        fitted = 1 + root @ (scale.gram[-1, :-1] @ root) @ self.scale[:-1] / MEAN_ABS
+        return np.maximum(fitted, fitted.mean() / 4)
 
 
-def _rounding_autocorrelation(scores: NormalScores) -> FloatArray | None:
+def _rounding_autocorrelation(scores: NormalScores) -> Floats:
     """Minus the autocorrelation that rounding to the tick gives the scores."""
     sample = scores.sample
     # A fit that allows for noise has taken rounding for a part of it.
     if not sample.tick or scores.observed == "noisy":
-        return None
+        return 0.0
     ratios = (sample.local_tick / scores.volatility(sample.start)) ** 2 / sample.steps
     ratios[1:] *= sample.start[1:] == sample.end[:-1]
     # Under a tick wider than the moves, the error is no longer independent noise.
     return np.minimum(ratios, 1.0) / 12
 
 
-def _lag_sums(
-    values: FloatArray, count: int, ages: tuple[int, ...]
-) -> list[FloatArray]:
-    """For each of the last ``count`` values, sums of earlier ones between the ages."""
-    totals = np.concatenate([np.zeros(ages[-1] + 1), values.cumsum()])
-    before = [totals[-count - 1 - age : -1 - age] for age in ages]
+def _lag_sums(values: FloatArray, ages: tuple[int, ...]) -> list[FloatArray]:
+    """For each value, the sums of earlier ones between the ages, all centred."""
+    totals = np.append(np.zeros(ages[-1] + 1), np.cumsum(values - values.mean()))
+    before = [totals[-len(values) - 1 - age : -1 - age] for age in ages]
     return [recent - older for recent, older in pairwise(before)]

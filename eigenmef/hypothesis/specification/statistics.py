@@ -14,7 +14,7 @@ from eigenmef.hypothesis.bootstrap import (
     regression_scores,
     residuals_given,
 )
-from eigenmef.hypothesis.lamperti import bounded_powers
+from eigenmef.hypothesis.lamperti import Lamperti, bounded_powers
 from eigenmef.hypothesis.scores import NormalScores
 from eigenmef.hypothesis.specification.regression import (
     Regression,
@@ -69,16 +69,17 @@ class Findings(NamedTuple):
 
 
 def examine(scores: NormalScores, rng: np.random.Generator) -> Findings:
-    regressors, values = Regressors(scores), scores.values
-    mean, scale = regressors.regressions()
+    lamperti, deviations = Lamperti.of(scores), np.ones(1)
+    regressors = Regressors(scores, lamperti)
+    scale = regressors.for_scale()
     volatility = _f_test(scale.state, scale.df_resid)
     clustering = _f_test(scale.lags, scale.df_resid)
     if scale.is_predictable:
         # Uneven scales are divided out, so that they do not pass for other faults.
         deviations = regressors.deviations(scale)
-        mean, values = regressors.regressions(deviations)[0], values / deviations
-    limit = LocalToUnity.of(scores.sample, regressors.lamperti, scores.winsorized)
-    shape = Shape.of(values, scores.estimation_errors)
+    mean = regressors.for_mean(deviations)
+    limit = LocalToUnity.of(scores.sample, lamperti, scores.winsorized)
+    shape = Shape.of(scores.values / deviations, scores.estimation_errors)
     parts = (
         _drift_test(mean, limit, rng),
         volatility,

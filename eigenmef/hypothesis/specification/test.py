@@ -107,9 +107,8 @@ class SpecificationTest:
         SpecificationResults
         """
         fit, generator = self._tested, as_generator(rng)
-        kind = (
-            GaussianScores if isinstance(fit.diffusion, Multivariate) else NormalScores
-        )
+        has_time = isinstance(fit.diffusion, Multivariate)
+        kind = GaussianScores if has_time else NormalScores
         with np.errstate(all="ignore"), one_thread():
             findings = examine(kind(fit, () if fit.source else fit.free), generator)
         coarse = self.fit.nobs - fit.nobs
