@@ -13,9 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from eigenmef._types import FloatArray, Floats
-from eigenmef.estimation.scoring import Box, Height, climb
-from eigenmef.exceptions import DataError, ModelError
-from eigenmef.laws import TransitionDensity, normal_scores
+from eigenmef._warnings import collected_warnings
+from eigenmef.estimation import MaximumLikelihood
+from eigenmef.exceptions import DataError, EstimationError, ModelError
+from eigenmef.laws import normal_scores
 from eigenmef.laws.closure import StepMoments
 from eigenmef.models.multivariate import (
     Multivariate,
@@ -29,8 +30,8 @@ from eigenmef.results.transitions import require_known_law
 MEAN_ABS = float(np.sqrt(2 / np.pi))
 # Scores count up to this many typical deviations, so that none carries a regression.
 _WINSOR = 5.0
-# Steps for differences, in standard errors: of a frozen law, and of one built anew.
-_SMALL_STEP, _WIDE_STEP = 1e-4, 1e-2
+# For differences of laws that are built anew, in standard errors.
+_WIDE_STEP = 0.01
 
 
 def checked_fit(
@@ -51,6 +52,19 @@ def checked_fit(
     return fit
 
 
+def _likeliest_fit(fit: FitResults) -> FitResults:
+    """`MaximumLikelihood` over the same parameters, or ``fit`` if that finds none."""
+    if isinstance(fit.estimator, MaximumLikelihood) and not fit.source:
+        return fit
+    values = enumerate(zip(fit.diffusion.point_names, fit.point, strict=True))
+    held = dict(pair for k, pair in values if k not in fit.free)
+    try:
+        with collected_warnings():
+            return MaximumLikelihood(fit.diffusion).fit(fit.sample, fixed=held)
+    except (DataError, EstimationError, ModelError):
+        return fit
+
+
 class NormalScores:
     """The normal scores where the likelihood is highest over the ``free`` parameters.
 
@@ -64,21 +78,18 @@ class NormalScores:
         self.observed = fit.observed
         self._fit, self._t = fit, self.sample.times[0] if self.model.uses_time else None
         self._transitions = self.sample.start, self.sample.end, self.sample.steps
-        errors = np.nan_to_num(fit.errors, nan=fit.eps / np.sqrt(fit.nobs))
-        #: Steps for finite differences. Gradients are per step, so they have no unit.
-        self._offsets = np.diag(
-            np.maximum(_SMALL_STEP * errors, 1e-12 * np.abs(fit.point))
-        )
-        #: The parameters of the scores, and their gain in log-likelihood on the fit's.
-        self.point, self.gain = fit.point, 0.0
         # A filter's residuals are the scores, and its likelihood is at its highest.
         self._is_filtered = (
             fit.observed != "points"
             or self.model.needs_likelihood
             or isinstance(self.model, Multivariate)
         )
-        if free and not self._is_filtered:
-            self._maximize(list(free))
+        best = _likeliest_fit(fit) if free and not self._is_filtered else fit
+        #: The parameters of the scores, and their gain in log-likelihood on the fit's.
+        self.point, self.gain = best.point, 0.0 if best is fit else best.llf - fit.llf
+        errors = np.nan_to_num(best.errors, nan=best.eps / np.sqrt(fit.nobs))
+        #: Steps for finite differences. Gradients are per step, so they have no unit.
+        self._offsets = np.diag(np.maximum(1e-4 * errors, 1e-12 * np.abs(self.point)))
         self.values = self._at(self.point)
         self.check_finite(self.values)
         names = self.model.point_names
@@ -157,25 +168,6 @@ class NormalScores:
         # The secant damps the move, so that a stiff drift does not overshoot.
         fall = np.nan_to_num(1 - np.divide(self.model.b(euler, self.point, t), drift))
         return start + (euler - start) / (1 + np.maximum(fall, 0))
-
-    def _maximize(self, free: list[int]) -> None:
-        model, start, offsets = self.model, self.point, self._offsets[free]
-        density = TransitionDensity(model, start, *self._transitions)
-        units, floor = offsets / _SMALL_STEP, np.full(len(free), 1e-9)
-        # A fit may lie outside the parameter space, and must be able to move there.
-        outside, unbounded = set(model.violations(start)), np.full(len(free), np.inf)
-
-        def height(coordinates: FloatArray) -> Height:
-            point, llf, scores = start + coordinates @ units, -np.inf, np.empty(0)
-            if outside.issuperset(model.violations(point)):
-                terms = density(point)
-                scores = np.array([density(point + step) - terms for step in offsets])
-                llf = terms.sum() if np.isfinite(scores @ scores.T).all() else llf
-            return Height(coordinates, llf, scores / _SMALL_STEP, floor)
-
-        if (first := height(np.zeros(len(free)))).llf > -np.inf:
-            top = climb(height, first, Box(-unbounded, unbounded, unbounded))
-            self.point, self.gain = start + top.coordinates @ units, top.llf - first.llf
 
 
 class GaussianScores(NormalScores):

@@ -80,6 +80,13 @@ def test_the_estimator_does_not_decide_the_verdict():
     assert "tested there" not in " ".join(str(SpecificationTest(best).run()).split())
 
 
+def test_a_far_start_still_reaches_the_maximum():
+    design = study.NEAR_A_BOUNDARY["CIR (0.3, 0.03, 0.25), monthly, n = 480"]
+    fit = design(np.random.default_rng(3))
+    best = MaximumLikelihood(CIR()).fit(fit.sample)
+    assert np.allclose(SpecificationTest(fit).run()._findings.point, best.point)
+
+
 def test_results_show_only_what_the_manual_lists():
     fit = EigenMEF(CIR()).fit(cir_path(0, 200), dt=DAY)
     shared = {"statistic", "pvalue", "components", "failures", "summary", "plot"}
