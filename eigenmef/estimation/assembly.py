@@ -46,7 +46,7 @@ def assemble(
             errors = sandwich(equations, choice or plan.choice, is_given)
             leverage = equations.leverage
             is_serial = errors.is_serial
-            if observed != POINTS:
+            if observed != POINTS and not is_serial:
                 is_serial |= has_second_lag(equations.std_resid)
         mixing = np.eye(len(free)) if mixing is None else mixing
         per_eps = mixing / model.common_level(solution.point)
@@ -70,6 +70,7 @@ def assemble(
         free=free,
         at_bound=solution.at_bound,
         _known=plan.known,
+        _tested=tuple(name for name in plan.tested if name in plan.known),
         _choice=plan.choice,
         _jacobian=jacobian,
         _meat=meat,
@@ -84,5 +85,5 @@ def assemble(
         **solution.extras,
     )
     if fit.eps_contradicted:
-        warnings.warn(mismatch_note(fit), EpsMismatchWarning, 4)
+        warnings.warn(mismatch_note(fit), EpsMismatchWarning, 5)
     return fit

@@ -13,6 +13,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,11 +28,9 @@ from eigenmef.estimation.observed.kinds import (
     EPS_OF_MEANS,
     NOISY,
     POINTS,
-    apparent_kind,
     correction_note,
     failure_note,
     suspicion_note,
-    with_noise,
     without_noise,
 )
 from eigenmef.estimation.plan import Plan, make_plan, plan_of, read_for
@@ -177,6 +176,7 @@ class Estimator(ABC):
         eps : float, optional
             The noise level, if known. By default it is estimated. Several series
             then share it, with independent noises unless the data refute that.
+            Whatever ``fixed`` says of their noises stands.
         dt : float, optional
             The ordinary step. By default the dates give it, in years; undated data
             with ``eps`` is spread over [0, 1].
@@ -210,6 +210,7 @@ class Estimator(ABC):
         heteroskedasticity and autocorrelation consistent covariance matrix.
         Econometrica 55.
         """
+        labels = data.columns if isinstance(data, pd.DataFrame) else ()
         if isinstance(self.model, Multivariate) and not self.model.states:
             data = read_for(self.model, data, dt)
             self, dt = self.bound_to(data), None
@@ -217,29 +218,33 @@ class Estimator(ABC):
             observed = observed or fixed.attrs.get("observed")
         options = eps, cov_type, cov_kwds, start_params, fixed, observed
         plan = make_plan(self.model, *options)
-        sample, told = plan.read(data, dt), self._observing(plan.observed or POINTS)
+        fit = self._fitted(plan, plan.read(data, dt))
+        numbers = {str(label): label for label in labels if isinstance(label, Real)}
+        return replace(fit, _numbers=numbers) if numbers else fit
+
+    def _fitted(self, plan: Plan, sample: Sample) -> FitResults:
+        """The fit to the rows as what they are said to be, or else seem to be."""
+        told = self._observing(plan.observed or POINTS, sample)
         problem, solution = told._solved(plan, sample)
-        if told.observed != POINTS or isinstance(self.model, Multivariate):
+        if told.observed != POINTS:
             return told._results(plan, problem, solution)
         if (resid := solution.std_resid) is None:
-            resid = told.residuals(sample, solution.point).standardized
+            resid = told.residuals(sample, solution.point).standardized.T
             solution = replace(solution, std_resid=resid)
-        kind, may_be_averages = apparent_kind(sample, resid)
+        kind, may_be_averages = told._family.apparent_kind(sample, resid)
         is_open = self.tells_observed and not plan.observed
-        if (
-            kind == POINTS
-            and may_be_averages
-            and is_open
-            and "eps" in problem.free_names
-        ):
+        if kind == POINTS:
+            if not (may_be_averages and is_open and "eps" in problem.free_names):
+                return told._results(plan, problem, solution)
             fit = told._results(plan, problem, solution, DOUBT_NOTE)
             return replace(fit, _eps_reach=EPS_OF_MEANS)
-        if kind == POINTS:
-            return told._results(plan, problem, solution)
+        # Of several series, only some may be means.
+        if kind not in told._family.corrects or (kind != NOISY and not may_be_averages):
+            return told._results(plan, problem, solution, failure_note(kind))
         note = suspicion_note(kind, self.model, self.tells_observed)
         # With every parameter given there is no noise to estimate.
         if is_open and (problem.free or kind != NOISY):
-            note, other = failure_note(kind), self._observing(kind)
+            note, other = failure_note(kind), self._observing(kind, sample)
             with suppress(EstimationError):
                 found, root = other._solved(plan, sample)
                 if set(root.at_bound) <= set(problem.model.point_names):
@@ -257,15 +262,14 @@ class Estimator(ABC):
         if not isinstance(self.model, Multivariate) or self.model.states:
             return self
         other, names = copy(self), read_for(self.model, data, None).names
-        vars(other).update(model=self.model.with_states(names))
+        vars(other).update(model=self.model.for_columns(names))
         return other
 
-    def _observing(self, observed: str) -> Self:
+    def _observing(self, observed: str, sample: Sample) -> Self:
         """The copy for such rows."""
         if observed == self.observed:
             return self
-        other, model = copy(self), without_noise(self.model)
-        model = with_noise(model) if observed == NOISY else model
+        other, model = copy(self), family_of(self.model, observed).model_for(sample)
         vars(other).update(model=model, observed=observed)
         return other
 
@@ -297,10 +301,10 @@ class Estimator(ABC):
             point = np.array([plan.known[name] for name in self.model.point_names])
             return problem, Solution(point, np.empty((0, 0)), np.empty((0, 0)))
         solve = partial(self._family.solve, self, start=start)
-        if not (plan.eps_known and tests_eps):
+        if not (plan.tested and tests_eps):
             return problem, solve(problem)
         bends = self.learns_from_variance or self.observed != POINTS
-        return with_eps_tested(self._family, problem, solve, bends)
+        return with_eps_tested(self._family, problem, plan.tested, solve, bends)
 
     def _detached(self) -> Estimator:
         """With its own copy of a user's subclass, whose attributes may change later."""

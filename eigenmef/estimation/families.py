@@ -6,6 +6,7 @@ A new family is a subclass of `Family`, and a line in `family_of`.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -14,10 +15,17 @@ import numpy as np
 from eigenmef._types import FloatArray
 from eigenmef.estimation.observed.filter import Filter
 from eigenmef.estimation.observed.kinds import (
+    AVERAGES,
+    NOISY,
     POINTS,
+    apparent_kind,
+    with_noise,
+    without_noise,
 )
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution, solve_states
+from eigenmef.exceptions import ModelError
+from eigenmef.inference.dependence import is_serially_correlated
 from eigenmef.inference.sandwich import (
     Equations,
     hat_diagonal,
@@ -25,13 +33,13 @@ from eigenmef.inference.sandwich import (
 from eigenmef.laws import Residuals, density_name, log_density, state_residuals
 from eigenmef.models.base import Model
 from eigenmef.models.latent import Latent
-from eigenmef.models.linear_system import MultivariateOU
+from eigenmef.models.linear_system import MultivariateOU, OneColumn
 from eigenmef.models.multivariate import Multivariate
 from eigenmef.results.estimate import drift_gradient
 from eigenmef.results.forecasting import ForecastOrigin
 from eigenmef.results.latent import LatentResults
 from eigenmef.results.latent.rows import latent_log_density, latent_residuals
-from eigenmef.results.linear_system import LinearSystemResults
+from eigenmef.results.linear_system import LinearSystemResults, OneModeResults
 from eigenmef.results.multivariate import MultivariateResults
 from eigenmef.results.results import FitResults
 from eigenmef.results.transitions import (
@@ -43,6 +51,8 @@ from eigenmef.sample import Sample
 
 class Solver(Protocol):
     """What a family asks of an `Estimator`."""
+
+    tells_observed: ClassVar[bool]
 
     def solve(self, problem: Problem, start: Mapping[str, float]) -> Solution: ...
 
@@ -60,6 +70,8 @@ def family_of(model: Model, observed: str = POINTS) -> Family:
         return LinearSystems(model, observed)
     if isinstance(model, Multivariate):
         return Systems(model, observed)
+    if isinstance(model, OneColumn):
+        return (OneMode if observed == POINTS else FilteredMode)(model, observed)
     return (Family if observed == POINTS else Filtered)(model, observed)
 
 
@@ -71,6 +83,16 @@ class Family:
     observed: str
 
     results_class: ClassVar[type[FitResults]] = FitResults
+    #: The rows other than points that it can fit.
+    corrects: ClassVar[tuple[str, ...]] = (NOISY, AVERAGES)
+
+    def model_for(self, sample: Sample) -> Model:
+        """The model of this sample's rows."""
+        model = without_noise(self.model)
+        return with_noise(model) if self.observed == NOISY else model
+
+    def apparent_kind(self, sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
+        return apparent_kind(sample, std_resid)
 
     def solve(
         self, solver: Solver, problem: Problem, start: Mapping[str, float]
@@ -140,6 +162,16 @@ class Filtered(Family):
         return self._filter(sample, point).forecast_origin(point, rows)
 
 
+class OneMode(Family):
+    """`MultivariateOU` on one column."""
+
+    results_class: ClassVar[type[FitResults]] = OneModeResults
+
+
+class FilteredMode(Filtered, OneMode):
+    """The same, where the rows are noisy or averages."""
+
+
 class Hidden(Family):
     """A diffusion with jumps or stochastic volatility."""
 
@@ -164,6 +196,19 @@ class Systems(Family):
     """Several states, or one with ``t``. Each class of model has its own solver."""
 
     results_class: ClassVar[type[FitResults]] = MultivariateResults
+    corrects: ClassVar[tuple[str, ...]] = ()
+
+    def apparent_kind(self, sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
+        """What some column shows, and whether all may be averages."""
+        # The solver of one state has its own note.
+        if len(sample.names) == 1 or not is_serially_correlated(std_resid).any():
+            return POINTS, False
+        columns = zip(sample.names, std_resid, strict=True)
+        kinds, likelier = zip(
+            *(apparent_kind(sample[n], r) for n, r in columns), strict=True
+        )
+        shown = [kind for kind in (AVERAGES, NOISY) if kind in kinds]
+        return (shown[0], all(likelier)) if shown else (POINTS, False)
 
     def solve(
         self, solver: Solver, problem: Problem, start: Mapping[str, float]
@@ -188,7 +233,7 @@ class Systems(Family):
         model, found = self.model, super().equations(problem, solution)
         if (size := len(model.states)) == 1:
             return found._replace(std_resid=found.std_resid.ravel())
-        by_series = np.eye(len(solution.point))[:, len(model.param_names) :]
+        by_series = np.eye(len(solution.point))[:, model.levels.start :]
         shapes = [name in model.volatility_names for name in model.point_names]
         by_series[shapes, :size] = 1 / size
         free = list(problem.free_less(solution.at_bound))
@@ -199,3 +244,22 @@ class LinearSystems(Systems):
     """`MultivariateOU`."""
 
     results_class = LinearSystemResults
+    corrects = (AVERAGES,)
+
+    def model_for(self, sample: Sample) -> Model:
+        model = copy(self.model)
+        model.period = sample.dt * (self.observed == AVERAGES)
+        return model
+
+    def solve(
+        self, solver: Solver, problem: Problem, start: Mapping[str, float]
+    ) -> Solution:
+        if self.observed != POINTS and not solver.tells_observed:
+            raise ModelError(
+                f"{self.model.name} has no likelihood for means. Call "
+                'EigenMEF(model).fit(data, observed="averages").'
+            )
+        return super().solve(solver, problem, start)
+
+    def density_name(self, point: FloatArray) -> str:
+        return "exact" if self.observed == POINTS else "normal, given the last row"

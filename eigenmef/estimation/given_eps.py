@@ -25,26 +25,32 @@ _MISMATCH_LEVEL = 5e-4
 
 
 def with_eps_tested(
-    family: Family, problem: Problem, solve: Callable[[Problem], Solution], bends: bool
+    family: Family,
+    problem: Problem,
+    tested: tuple[str, ...],
+    solve: Callable[[Problem], Solution],
+    bends: bool,
 ) -> tuple[Problem, Solution]:
     """The problem that the data allow, and its root.
 
-    Correlations are released first, and the levels only if that is not enough.
+    Of the entries ``tested``, correlations go first, and levels only if need be.
     ``bends`` says whether the drift's estimates would hide a wrong ``eps``.
     """
-    model, is_several = problem.model, len(problem.sample.names) > 1
+    levels = [name for name in tested if name in problem.model.level_names]
+    correlations = tuple(name for name in tested if name not in levels)
+    given = {name: problem.known[name] for name in levels}
     # A volatility's parameters would hide it too.
-    if is_several or not (bends or any(problem.in_noise)):
-        correlations = model.noise_names[len(model.level_names) :]
+    if len(problem.sample.names) > 1 or not (bends or any(problem.in_noise)):
         for released in dict.fromkeys([(), correlations]):
             with suppress(EstimationError):
                 solution = solve(each := problem.releasing(released))
                 if _residuals_agree(family, each, solution):
                     return each, solution
+                problem = each
     # This fails where the volatility has its own scale, or the data has no noise.
     with suppress(EstimationError):
-        solution = solve(loose := problem.releasing(model.noise_names))
-        if is_several or not _estimate_agrees(family, loose, solution, problem.known):
+        solution = solve(loose := problem.releasing(tested))
+        if not _estimates_agree(family, loose, solution, given):
             return loose, solution
     return problem, solve(problem)
 
@@ -69,12 +75,17 @@ def _residuals_agree(family: Family, problem: Problem, solution: Solution) -> bo
     return bool(chdtrc(size * (size + 1) / 2, statistic) > 2 * _MISMATCH_LEVEL)
 
 
-def _estimate_agrees(
-    family: Family, loose: Problem, solution: Solution, known: Mapping[str, float]
+def _estimates_agree(
+    family: Family, loose: Problem, solution: Solution, given: Mapping[str, float]
 ) -> bool:
-    """The same test, with the degrees of freedom that the estimate's error implies."""
-    eps, bread = solution.point[-1], balanced_inverse(solution.jacobian)[-1]
-    variance = bread @ family.equations(loose, solution).model_variance @ bread
-    ratio = (eps / known["eps"]) ** 2
-    eps /= 1 if solution.scales is None else solution.scales[-1]
-    return bool(eps_is_plausible(ratio, eps**2 / (2 * variance)))
+    """That test for each level, with the degrees of freedom that its error implies."""
+    if given.keys() & solution.at_bound:
+        return False
+    names, free = loose.model.point_names, loose.free_less(solution.at_bound)
+    rows = [free.index(names.index(name)) for name in given]
+    eps, bread = solution.point[list(free)], balanced_inverse(solution.jacobian)[rows]
+    variance = family.equations(loose, solution).model_variance
+    ratio = (eps[rows] / list(given.values())) ** 2
+    eps /= 1 if solution.scales is None else solution.scales
+    degrees = eps[rows] ** 2 / (2 * np.vecdot(bread @ variance, bread))
+    return bool(eps_is_plausible(ratio, degrees).all())

@@ -5,6 +5,8 @@ martingales of all of them together are the residuals ``r`` of the vector. Each 
 weighs the products of ``r`` with ``(x, 1)``, and those of ``r`` with itself less their
 mean. The estimators differ only in the weights. At equal steps with nothing held, all
 have the root of a vector autoregression; otherwise Fisher's scoring starts from that.
+
+For rows that are means, the weights are taken one step earlier (Hall 1989).
 """
 
 from __future__ import annotations
@@ -24,10 +26,10 @@ from eigenmef.estimation.autoregression import (
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution, solve_states
 from eigenmef.exceptions import EstimationError
-from eigenmef.inference.sandwich import balanced_inverse, hat_diagonal
+from eigenmef.inference.sandwich import CovarianceChoice, balanced_inverse, hat_diagonal
 from eigenmef.laws.linear_system import step_integrals, times_rows
 from eigenmef.laws.process import steps_at
-from eigenmef.models.linear_system import MultivariateOU
+from eigenmef.models.linear_system import MEANS_SHARE, MultivariateOU
 
 # Beyond this many different steps, the weights are interpolated between so many.
 _MOST_NODES = 32
@@ -38,7 +40,9 @@ _TINY = 1e-30
 _LEAST_NOISE = 1e-6
 _SINGULAR_NOTE = (
     "A combination of the series has no noise of its own, as a position beside its "
-    "velocity has none. The noises' covariance is the nearest that a diffusion has."
+    "velocity has none. The noises' covariance is the nearest that a diffusion has, "
+    "so the likelihood falls short of its maximum, and the correlations mean little. "
+    "A System whose volatility is zero there has neither fault."
 )
 _PRODUCTS_AT_ONCE = 2**17
 
@@ -79,19 +83,26 @@ class _Scaled:
         i, j = model.pairs
         self.entries[i, j] = self.entries[j, i] = size + np.arange(len(i))
         self.share = 1.0 if problem.weights == "likelihood" else problem.residual_share
+        self.instruments = self.design
+        if model.period:
+            # A mean shares shocks with the next, and none with the one after.
+            self.share *= MEANS_SHARE
+            self.instruments = np.roll(self.design, 1, axis=1)
+            self.instruments[:-1, 0] = self.design[:-1, 0]
         self._set_nodes()
         self.regression = regress(
             self.design, self.moves, self.steps, problem.sample.names
         )
         self.noise_root: Any = np.linalg.cholesky(self.regression.variance)
-        self.design_root = np.linalg.cholesky(self.grams.sum(axis=0) / len(start))
+        gram = self.design @ self.design.T if model.period else self.grams.sum(axis=0)
+        self.design_root = np.linalg.cholesky(gram / len(start))
 
     def _set_nodes(self) -> None:
-        """The steps that get weights, and the sums of the design's products at each."""
-        steps, design = self.steps, self.design
+        """The steps that get weights, and at each the instruments times the design."""
+        steps, design, instruments = self.steps, self.design, self.instruments
         self.is_even, self.lengths = np.ndim(steps) == 0, np.unique(steps)
         if self.is_even:
-            self.grams = np.vecdot(design[:, None], design)[None]
+            self.grams = np.vecdot(instruments[:, None], design)[None]
             return
         if len(self.lengths) > _MOST_NODES:
             low, high = self.lengths[[0, -1]]
@@ -100,7 +111,7 @@ class _Scaled:
             )
         self.grams = np.array(
             [
-                design[:, near] * share @ design[:, near].T
+                instruments[:, near] * share @ design[:, near].T
                 for near, share in self.nodes(slice(None))
             ]
         )
@@ -160,50 +171,50 @@ class _Terms:
         self.axes = np.linalg.inv(self.slopes)
         moved = point + 1j * _TINY * self.axes.T @ np.eye(len(point))[data.free]
         rates, drift, noise = data.parts(moved)
-        gain, variance = step_integrals(rates, noise, data.lengths)
         # By node and by parameter: the derivatives of the mean, and of the variance.
-        d_mean, d_variance = (gain @ drift).imag / _TINY, variance.imag / _TINY
+        nodes = len(data.lengths)
+        d_mean, d_variance = (np.empty((nodes, *each.shape)) for each in (drift, noise))
+        for some in blocks(count, max(_PRODUCTS_AT_ONCE // nodes // data.size**2, 1)):
+            gain, variance = step_integrals(rates[some], noise[some], data.lengths)
+            d_mean[:, some] = (gain @ drift[some]).imag / _TINY
+            d_variance[:, some] = variance.imag / _TINY
         variance = variance.real[:, :1]
+        self._even = (gain.real[:, 0], variance[:, 0]) if data.is_even else None
         root = np.linalg.inv(np.linalg.cholesky(variance))
-        precision = root.mT @ root
-        on_products = precision @ d_mean
+        precision, uchida = root.mT @ root, None
         if method == "uchida":
             # S S' may be singular, where a step's variance is not.
             middle = np.abs(data.lengths - 1).argmin()
-            on_products[:] = (
-                data.lengths[middle] * precision[middle] @ drift.imag / _TINY
-            )
-        on_squares = precision @ d_variance @ precision / 2
-        counts = data.grams[:, -1, -1, None, None, None]
+            uchida = data.lengths[middle] * precision[middle, 0] @ drift.imag / _TINY
 
         def summed(left: FloatArray, right: FloatArray) -> FloatArray:
-            left, right = (each.reshape(len(each), count, -1) for each in (left, right))
-            return (left @ right.mT).sum(axis=0)
+            return left.reshape(count, -1) @ right.reshape(count, -1).T
 
-        drifts = sum(data.problem.in_drift)
-        if method != "likelihood" and data.problem.order == 1:
-            on_squares[:, :drifts] = 0
+        self.pairs = rows, columns = np.nonzero(np.tri(data.size))
+        self.weights = np.empty((nodes, count, drift[0].size + len(rows)))
+        products, halves = np.split(self.weights, [drift[0].size], axis=-1)
+        slope, spread, squares = np.zeros((3, count, count))
+        for k, gram in enumerate(data.grams):
+            on_products = precision[k] @ d_mean[k] if uchida is None else uchida
+            on_squares = precision[k] @ d_variance[k] @ precision[k] / 2
+            weighted = on_products @ gram
+            slope += summed(weighted, d_mean[k])
+            spread += summed(variance[k] @ weighted, on_products)
+            squares += gram[-1, -1] * summed(on_squares, d_variance[k])
+            products[k] = on_products.reshape(count, -1)
+            # A square weighs about one over its step, and the terms carry that factor.
+            factors = np.where(rows == columns, 1, 2) * data.lengths[k]
+            halves[k] = on_squares[:, rows, columns] * factors
+        drifts, mixing = sum(data.problem.in_drift), np.eye(count)
+        if data.model.period or (method != "likelihood" and data.problem.order == 1):
+            mixing[:drifts] = 0
         elif 0 < drifts < count:
             # An equivalent set, in which the drift's equations are free of the noise's.
-            both = summed(on_squares, counts * d_variance)[:, drifts:]
-            slopes = both[:drifts] @ balanced_inverse(both[drifts:])
-            on_squares[:, :drifts] -= np.einsum(
-                "pq,uqij->upij", slopes, on_squares[:, drifts:], optimize=True
-            )
-        spread = on_products @ data.grams[:, None]
-        self.jacobian = -summed(spread, d_mean)
-        self.jacobian -= data.share * summed(on_squares, counts * d_variance)
-        self.variance = summed(variance @ spread, on_products)
-        self.variance += 2 * summed(
-            variance @ on_squares @ variance, counts * on_squares
-        )
-        self.pairs = rows, columns = np.nonzero(np.tri(data.size))
-        halves = on_squares[..., rows, columns] * np.where(rows == columns, 1, 2)
-        products = on_products.reshape(len(halves), count, -1)
-        # A square weighs about one over its step, and the terms carry that factor.
-        halves *= data.lengths[:, None, None]
-        self.weights = np.concatenate([products, halves], axis=-1)
-        self._even = (gain.real[:, 0], variance[:, 0]) if data.is_even else None
+            both = squares[:, drifts:]
+            mixing[:drifts, drifts:] = -both[:drifts] @ balanced_inverse(both[drifts:])
+        halves[:], squares = mixing @ halves, mixing @ squares
+        self.jacobian = -slope - data.share * squares
+        self.variance = spread + squares @ mixing.T
 
     def residuals(self, rows: slice) -> tuple[FloatArray, FloatArray]:
         """A row a series; and their covariance, with time on the last axis."""
@@ -222,7 +233,7 @@ class _Terms:
         terms = np.empty((self.weights.shape[-1], resid.shape[1]))
         products, squares = terms[: -len(i)], terms[-len(i) :]
         products = products.reshape(data.size, data.size + 1, -1)
-        np.multiply(resid[:, None], data.design[:, rows], out=products)
+        np.multiply(resid[:, None], data.instruments[:, rows], out=products)
         np.multiply(resid[i], resid[j], out=squares)
         squares -= data.share * variance[i, j]
         squares /= steps_at(data.steps, rows)
@@ -256,7 +267,7 @@ class _Trial(NamedTuple):
 def _trial(data: _Scaled, point: FloatArray) -> _Trial | None:
     if not np.isfinite(point).all():
         return None
-    is_negative = point[data.noise][: data.size].min() < 0
+    is_negative = point[data.model.levels].min() < 0
     if not data.has_entries and (is_negative or data.model.violations(point)):
         return None
     try:
@@ -303,7 +314,7 @@ def _solve(
             check_rates_show(regression, names)
         rates, intercept, noise, is_exact = continuous_form(regression, data.share)
         mu = intercept * data.has_intercepts
-        is_root = is_even and is_exact and not problem.known
+        is_root = is_even and is_exact and not (problem.known or model.period)
         noise = noise if is_root else _nearest_covariance(noise, data.noise_root)
         tail = data.entries_of(noise) if data.has_entries else model.noise_point(noise)
         point = np.concatenate([rates.ravel(), mu, tail])
@@ -313,7 +324,7 @@ def _solve(
             point = data.with_values(point, {**start, **problem.known})
             if not data.has_entries and model.violations(point):
                 # The correlations that are held may not go with the others' estimates.
-                point[[k for k in data.free if k >= data.mu.stop + size]] = 0
+                point[[k for k in data.free if k >= model.correlations.start]] = 0
             _check_held(data, point)
             terms = _scoring(data, point)
         if terms is None:
@@ -382,7 +393,8 @@ def _solution(data: _Scaled, terms: _Terms) -> Solution:
         terms.jacobian @ terms.slopes @ change[free][:, free],
         terms,  # type: ignore[arg-type]
         model_variance=terms.variance,
-        std_resid=terms.std_resid(),
+        std_resid=terms.std_resid() / (MEANS_SHARE**0.5 if model.period else 1),
+        choice=CovarianceChoice("HAC", {}) if model.period else None,
         leverage=leverage,
         notes=notes,
         scales=data.scales[free],

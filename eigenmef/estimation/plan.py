@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from eigenmef.estimation.families import family_of
 from eigenmef.estimation.observed.kinds import (
     NOISY,
     OBSERVED,
@@ -35,6 +36,8 @@ class Plan(NamedTuple):
     #: None leaves it to the estimator.
     observed: str | None
     model: Model
+    #: The entries of the noise that are known, unless the data refute them.
+    tested: tuple[str, ...]
 
     @property
     def eps_known(self) -> bool:
@@ -86,10 +89,10 @@ def make_plan(
     model = without_noise(model)
     noise = noise_name(model)
     observed = _checked_kind(observed, noise, fixed)
-    if isinstance(model, Multivariate) and observed not in (None, POINTS):
+    if observed not in (None, POINTS, *family_of(model).corrects):
         raise ModelError(
             f'observed="{observed}" is for one series whose model has no t, and '
-            f"{model.name} takes its rows as points. Leave observed out."
+            f"{model.name} takes no such rows. Leave observed out."
         )
     if observed == NOISY:
         model = with_noise(model)
@@ -98,9 +101,19 @@ def make_plan(
     known = {} if fixed is None else model.named_values(fixed, "fixed")
     if known.get(noise, 0) < 0:
         raise ModelError(f"{noise} must be zero or more, got {known[noise]:g}.")
+    tested: tuple[str, ...] = ()
     if eps is not None:
         eps = as_number("eps", eps, positive=True)
-        known = model.noise_at(eps) | known | dict.fromkeys(model.level_names, eps)
+        levels = {name: known[name] for name in model.level_names if name in known}
+        if len(levels) == len(model.level_names) and {*levels.values()} != {eps}:
+            raise ModelError(
+                f"eps is {eps:g}, but fixed holds {levels}. Leave out one or the other."
+            )
+        tested = tuple(name for name in model.noise_names if name not in known)
+        known = model.noise_at(eps) | known
+    # One series' eps means the same, whichever argument gives it.
+    if "eps" in known:
+        tested = ("eps",)
     start = {}
     if start_params is not None:
         # A bare sequence lists the model's own parameters.
@@ -112,12 +125,14 @@ def make_plan(
     is_whole = is_stored or not model.holds_noise(known)
     names = model.point_names if is_whole else model.param_names
     choice = _covariance_choice(cov_type, cov_kwds or {})
-    return Plan(known, start, choice, names, observed, model)
+    return Plan(known, start, choice, names, observed, model, tested)
 
 
 def plan_of(fit: FitResults) -> Plan:
     """The options that gave ``fit``, less its start."""
-    return Plan(fit.fixed, {}, fit._choice, fit.names, fit.observed, fit.diffusion)
+    return Plan(
+        fit.fixed, {}, fit._choice, fit.names, fit.observed, fit.diffusion, fit._tested
+    )
 
 
 def _checked_kind(observed: Any, noise: str, fixed: Any) -> str | None:

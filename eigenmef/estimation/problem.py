@@ -92,6 +92,3 @@ class Problem:
         """The problem in which these parameters are free too."""
         known = {name: v for name, v in self.known.items() if name not in names}
         return replace(self, known=known) if names else self
-
-    def with_eps_free(self) -> Problem:
-        return self.releasing(self.model.noise_names)

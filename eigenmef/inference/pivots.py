@@ -132,6 +132,20 @@ class Student:
 
 
 @dataclass(frozen=True)
+class Widest:
+    """A value is refused only as firmly as all of ``pivots`` refuse it."""
+
+    pivots: tuple[Pivot, ...]
+
+    def score(self, value: float) -> float:
+        scores = [pivot.score(value) for pivot in self.pivots]
+        return max(min(scores), 0) + min(max(scores), 0)
+
+    def value(self, score: float) -> float:
+        return (max if score > 0 else min)(each.value(score) for each in self.pivots)
+
+
+@dataclass(frozen=True)
 class Deviation:
     """A standard deviation that may be zero, from the pivot of its square."""
 

@@ -337,7 +337,7 @@ class Model(ABC):
         if unknown := [name for name in given if name not in self.point_names]:
             raise ModelError(
                 f"{argument} names {unknown}, but {self.name} takes "
-                f"{list(self.param_names)}."
+                f"{list(self.param_names)}, and for its noise {list(self.noise_names)}."
             )
         return {
             name: as_number(name, value, positive=name == "eps")

@@ -13,8 +13,12 @@ import pandas as pd
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.laws.linear_system import linear_paths, step_integrals, times_rows
-from eigenmef.models.base import Params
+from eigenmef.models.base import Model, Params
+from eigenmef.models.linear import Vasicek
 from eigenmef.models.multivariate import Multivariate
+
+#: The variance of a move between means over that between points (Gloter 2006).
+MEANS_SHARE = 2 / 3
 
 
 class MultivariateOU(Multivariate):
@@ -22,7 +26,7 @@ class MultivariateOU(Multivariate):
 
     For columns ``a`` and ``b``, ``kappa_a_b`` is the entry of ``K`` by which ``b``'s
     distance from ``mu_b`` moves ``a``. The noises have the levels ``eps_a`` and
-    ``eps_b`` and the correlation ``corr_a_b``. One column has `Vasicek`'s parameters.
+    ``eps_b`` and the correlation ``corr_a_b``. One column is fitted as `Vasicek`.
     `simulate` also takes the matrices, as ``{"K": ..., "mu": ..., "S": ...}``.
 
     The eigenfunctions are ``w @ (X - mu)``, for the left eigenvectors ``w`` of ``K``.
@@ -48,6 +52,11 @@ class MultivariateOU(Multivariate):
     density_name = "exact"
     uses_time = False
     volatility_names = ()
+    #: The time over which each row is a mean. Only a fit's copy has any.
+    period = 0.0
+
+    def for_columns(self, names: Sequence[str]) -> Model:
+        return OneColumn() if len(names) == 1 else self.with_states(names)
 
     def drift(self, x: FloatArray, K: FloatArray, mu: FloatArray) -> FloatArray:
         """The drift at rows of states.
@@ -81,6 +90,9 @@ class MultivariateOU(Multivariate):
     ) -> tuple[FloatArray, FloatArray]:
         rates, mu, noise = self.matrices(point)
         gain, covariance = step_integrals(rates, noise, steps)
+        if self.period:
+            own = step_integrals(rates, noise, np.minimum(steps, self.period))[1]
+            covariance = covariance - (1 - MEANS_SHARE) * own
         return start + times_rows(gain, self.drift(start, rates, mu)), covariance
 
     def paths(
@@ -162,6 +174,17 @@ class MultivariateOU(Multivariate):
         """
         model = self if self.states else self.with_states(_series_named(params, x0))
         return model.simulated(model.point(params, eps), x0, nobs, dt, paths, rng, t0)
+
+
+class OneColumn(Vasicek):
+    """`MultivariateOU` as it is fitted to one series."""
+
+    name = "MultivariateOU"
+
+    def named_values(self, params: Params, argument: str) -> dict[str, float]:
+        if isinstance(params, Mapping) and params.keys() & {"K", "S"}:
+            params = MultivariateOU().with_states(["x"]).named_values(params, argument)
+        return super().named_values(params, argument)
 
 
 def _series_named(params: Params, x0: Any) -> list[str]:

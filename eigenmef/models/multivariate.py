@@ -84,12 +84,17 @@ class Multivariate(Model):
         """The model of these series, for a class that takes them from the data."""
         bound = type(self)()
         bound.states = checked_states(states)
-        if len(set(bound.point_names)) < len(bound.point_names):
+        names = (*bound.drift_names, *bound.noise_names)
+        if len(set(names)) < len(names):
             raise ModelError(
                 f"The series {list(states)} give two parameters one name. Rename them, "
                 "each differently and without underscores."
             )
         return bound
+
+    def for_columns(self, names: Sequence[str]) -> Model:
+        """The model that is fitted to data with these columns."""
+        return self.with_states(names)
 
     def _named(self, stem: str, *states: str) -> str:
         return "_".join([stem, *states]) if len(self.states) > 1 else stem
@@ -103,12 +108,21 @@ class Multivariate(Model):
         pairs = combinations(self.states, 2)
         return (*self.level_names, *(self._named("corr", *pair) for pair in pairs))
 
+    @cached_property
+    def levels(self) -> slice:
+        """Where the noise levels stand in a point."""
+        return slice(len(self.param_names), len(self.param_names) + len(self.states))
+
+    @cached_property
+    def correlations(self) -> slice:
+        """Where the correlations stand in a point."""
+        return slice(self.levels.stop, len(self.point_names))
+
     def noise_covariance(self, point: FloatArray) -> FloatArray:
         """The covariance of the noises over a unit of time; points may be stacked."""
-        size, noise = len(self.states), point[..., len(self.param_names) :]
-        (i, j), levels = self.pairs, noise[..., :size]
-        correlation = np.ones((*levels.shape, size), point.dtype)
-        correlation[..., i, j] = correlation[..., j, i] = noise[..., size:]
+        (i, j), levels = self.pairs, point[..., self.levels]
+        correlation = np.ones((*levels.shape, len(self.states)), point.dtype)
+        correlation[..., i, j] = correlation[..., j, i] = point[..., self.correlations]
         return correlation * levels[..., None, :] * levels[..., None]
 
     def noise_point(self, covariance: FloatArray) -> FloatArray:
@@ -141,7 +155,7 @@ class Multivariate(Model):
                 f"{list(self.level_names)} must be zero or more, and one of them "
                 f"positive; got {[values.get(name) for name in self.level_names]}."
             )
-        for name in self.noise_names[len(self.states) :]:
+        for name in self.point_names[self.correlations]:
             if abs(values.get(name, 0)) >= 1:
                 raise ModelError(
                     f"{name} must lie between -1 and 1, got {values[name]:g}."
@@ -150,7 +164,7 @@ class Multivariate(Model):
 
     def point(self, params: Params, eps: Any = None) -> FloatArray:
         """Check a user's parameters. Correlations that are not given are zero."""
-        values = dict.fromkeys(self.noise_names[len(self.states) :], 0.0)
+        values = dict.fromkeys(self.point_names[self.correlations], 0.0)
         values |= self.named_values(params, "params")
         if eps is not None:
             levels = [eps] * len(self.states) if np.isscalar(eps) else eps
@@ -164,7 +178,7 @@ class Multivariate(Model):
 
     def violations(self, point: Floats) -> list[str]:
         correlated = np.array(point, dtype=float)
-        correlated[len(self.param_names) :][: len(self.states)] = 1
+        correlated[self.levels] = 1
         is_possible = np.linalg.eigvalsh(self.noise_covariance(correlated))[0] > 0
         needs = [] if is_possible else ["correlations with a positive definite matrix"]
         return super().violations(point) + needs

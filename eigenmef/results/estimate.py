@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Protocol, Self
 
@@ -90,6 +90,10 @@ class Estimate(SampleResults):
     _notes: tuple[str, ...]
     #: A factor on the upper bound of ``eps``, where the rows may be averages.
     _eps_reach: float = 1.0
+    #: The entries of the noise that the data may overrule.
+    _tested: tuple[str, ...] = ()
+    #: The data's column labels that are numbers, by the sample's names for them.
+    _numbers: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def diffusion(self) -> Model:
@@ -114,8 +118,14 @@ class Estimate(SampleResults):
     @property
     def eps_contradicted(self) -> bool:
         """Whether ``eps`` was given, but estimated because the data refute it."""
-        is_given = self.diffusion.holds_noise(self._known)
-        return is_given and len(self.point) - 1 in self.free
+        model = self.diffusion
+        given = (name for name in model.level_names if name in self._known)
+        return any(model.point_names.index(name) in self.free for name in given)
+
+    @property
+    def _columns(self) -> list[Any]:
+        """The label of each series, as the data had it."""
+        return [self._numbers.get(name, name) for name in self.sample.names]
 
     @property
     def eps(self) -> float:
@@ -222,7 +232,7 @@ class Estimate(SampleResults):
     def _dated(self, values: FloatArray, name: str) -> pd.Series:
         dates = self.sample.end_index.view()
         if values.ndim > 1:
-            return pd.DataFrame(values, dates, list(self.sample.names), copy=True)
+            return pd.DataFrame(values, dates, self._columns, copy=True)
         return pd.Series(values, dates, name=name, copy=True)
 
     @cached_property

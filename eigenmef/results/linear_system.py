@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,22 +15,110 @@ from eigenmef._types import FloatArray
 from eigenmef.inference.autoregression import ratio_pivot
 from eigenmef.inference.cointegration import rank_pvalues
 from eigenmef.inference.dependence import newey_west_lags
-from eigenmef.inference.pivots import Pivot, Scaled, Student
+from eigenmef.inference.pivots import Pivot, Scaled, Student, Widest
 from eigenmef.inference.serial import vector_lag_order
+from eigenmef.inference.vector_bootstrap import slowest_drift, t_moments
+from eigenmef.laws.linear_system import step_integrals
 from eigenmef.models.linear_system import MultivariateOU
 from eigenmef.report import Summary, Table
 from eigenmef.results.inference import Pivots, drift_students
 from eigenmef.results.multivariate import MultivariateResults
+from eigenmef.results.results import FitResults
 from eigenmef.results.transitions import transitions_of
 
 _FACTS = ("rate", "half_life", "period", "pvalue")
-# Over the sample, a slower mode biases the estimates as one of this rate does.
-_SLOWEST = 3.0
+# The bootstrap takes this many steps for each relaxation time, within these limits.
+_STEPS_EACH, _FEWEST_STEPS, _MOST_STEPS = 4, 100, 400
+# A simulated mode grows by at most this power of e.
+_MOST_GROWTH = 8
 _MODES_NOTE = (
     "The p-value of mode k is that of Johansen's trace test that fewer than k modes "
     "revert, which allows for the weights being estimated. Rates are as estimated, and "
     "a slow one is biased upwards."
 )
+
+
+class _Regression:
+    """A fit's drift as coefficients on ``(x, 1)``, in units of the span and the moves.
+
+    A state is counted from its ``mu`` where that is held, and its intercept is then
+    taken as known.
+    """
+
+    def __init__(self, fit: LinearSystemResults) -> None:
+        sample, size = fit.sample, len(fit.sample.names)
+        is_held = ~np.isin(range(size**2 + size), fit.free)
+        self.held = np.c_[is_held[:-size].reshape(size, size), is_held[-size:]]
+        rates, mu, _ = fit.diffusion.matrices(fit.point)
+        noise = fit.diffusion.moments(fit.point, rates, None, fit.dt)[1][0]
+        # With the signs too, the draws are the same in any unit.
+        signs = np.copysign(1, sample.end[-1] - sample.start[0])
+        self.units = units = signs * np.sqrt(noise.diagonal() * sample.span / fit.dt)
+        self.noise = noise / units / units[:, None] * sample.span / fit.dt
+        origin = np.where(self.held[:, -1], mu, sample.start.mean(axis=0))
+        rates = rates * units / units[:, None] * sample.span
+        self.drift = np.c_[-rates, rates @ ((mu - origin) / units)]
+        design = np.c_[(sample.start - origin) / units, np.ones(fit.nobs)]
+        self.gram = design.T * (sample.steps / sample.span) @ design
+        self.x0, self.nobs = design[0, :-1], fit.nobs
+
+    @cached_property
+    def laws(self) -> list[tuple[FloatArray, FloatArray]]:
+        """That at the estimates, and that at the slowest drift which they allow."""
+        slowest = slowest_drift(self.drift, self.gram, self.noise, self.held)
+        return [self._law(self.drift), self._law(slowest)]
+
+    def _law(self, drift: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The mean and deviation of the t statistic of each entry of ``K``."""
+        rates = np.linalg.eigvals(-drift[:, :-1])
+        steps = np.clip(_STEPS_EACH * np.abs(rates).max(), _FEWEST_STEPS, _MOST_STEPS)
+        count = min(round(steps), self.nobs)
+        # A trend that swamps the noise leaves the law normal, and the paths no digits.
+        growth = max(-rates.real.min() - _MOST_GROWTH, 0)
+        drift = drift - growth * np.eye(*drift.shape)
+        gain, variance = step_integrals(-drift[:, :-1], self.noise, 1 / count)
+        mean, spread = t_moments(
+            gain[0] @ drift, variance[0], self.x0, count, self.held
+        )
+        signs = np.sign(self.units / self.units[:, None])
+        return -(signs * mean[:, :-1]).ravel(), spread[:, :-1].ravel()
+
+
+class OneModeResults(FitResults):
+    """`Vasicek`'s results, with what those of several columns add."""
+
+    @property
+    def drift_matrix(self) -> pd.DataFrame:
+        """``kappa``, as a frame."""
+        return pd.DataFrame(self.point[0], self._columns, self._columns)
+
+    @property
+    def noise_covariance(self) -> pd.DataFrame:
+        """``eps**2``, as a frame."""
+        return pd.DataFrame(self.eps**2, self._columns, self._columns)
+
+    def modes(self) -> pd.DataFrame:
+        """The series itself, with the p-value of `reversion_test`."""
+        pvalue = self.reversion_test().pvalue if 0 in self.free else np.nan
+        return _modes(self.point[:1], np.ones((1, 1)), [pvalue], self._columns)
+
+
+def _modes(rates: FloatArray, weights: Any, pvalues: Any, names: Any) -> pd.DataFrame:
+    with np.errstate(divide="ignore"):
+        lives = math.log(2) / np.maximum(rates.real, 0)
+        periods = 2 * math.pi / np.abs(rates.imag)
+    parts = np.where(rates.imag[:, None] < 0, -weights.imag, weights.real) + 0.0
+    columns = list(_FACTS)
+    for name in names:
+        label = name
+        while label in columns or (label != name and label in names):
+            label += "_weight"
+        columns.append(label)
+    return pd.DataFrame(
+        np.column_stack([rates.real, lives, periods, pvalues, parts]),
+        pd.RangeIndex(1, len(rates) + 1, name="mode"),
+        columns,
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,19 +156,7 @@ class LinearSystemResults(MultivariateResults):
         in Gaussian vector autoregressive models. Econometrica 59.
         """
         fit = self.source or self
-        rates, weights = fit._eigen
-        with np.errstate(divide="ignore"):
-            lives = math.log(2) / np.maximum(rates.real, 0)
-            periods = 2 * math.pi / np.abs(rates.imag)
-        parts = np.where(rates.imag[:, None] < 0, -weights.imag, weights.real) + 0.0
-        names = [
-            f"{name}_weight" if name in _FACTS else name for name in fit.sample.names
-        ]
-        return pd.DataFrame(
-            np.column_stack([rates.real, lives, periods, fit._mode_pvalues, parts]),
-            pd.RangeIndex(1, len(rates) + 1, name="mode"),
-            [*_FACTS, *names],
-        )
+        return _modes(*fit._eigen, fit._mode_pvalues, fit._columns)
 
     @cached_property
     def _eigen(self) -> tuple[FloatArray, FloatArray]:
@@ -98,10 +174,6 @@ class LinearSystemResults(MultivariateResults):
     def _is_rate_free(self) -> bool:
         return {*range(len(self.sample.names) ** 2)} <= {*self.free}
 
-    @property
-    def _is_drift_free(self) -> bool:
-        return {*range(len(self.diffusion.drift_names))} <= {*self.free}
-
     @cached_property
     def _mode_pvalues(self) -> FloatArray:
         if not self._is_rate_free:
@@ -117,65 +189,74 @@ class LinearSystemResults(MultivariateResults):
         return np.maximum.accumulate(np.where(self._eigen[0].real > 0, pvalues, 1))
 
     @cached_property
-    def _spread(self) -> FloatArray:
-        return np.atleast_2d(np.cov(self.sample.start.T))
+    def _regression(self) -> _Regression:
+        return _Regression(self)
 
     @cached_property
     def _cautious_point(self) -> FloatArray:
-        """``K`` less Pope's (1990) bias at short steps, with the mean drift kept."""
-        if not self._is_rate_free:
+        """``K`` at the middle of its intervals, with the mean drift kept."""
+        point, size = self.point.copy(), len(self.sample.names)
+        if not (entries := [k for k in self.free if k < size**2]):
             return self.point
-        (rates, weights), span = self._eigen, self.sample.span
-        rates = np.maximum(rates.real, _SLOWEST / span) + 1j * rates.imag
-        memory = 1.5 / rates + (1 / (rates + rates[:, None])).sum(axis=1)
-        kernel = (weights.T * memory @ np.linalg.inv(weights.T)).real
-        point, centre = self.point.copy(), self.sample.start.mean(axis=0)
-        matrix, mu, noise = self.diffusion.matrices(point)
+        centre = self.sample.start.mean(axis=0)
+        matrix, mu, _ = self.diffusion.matrices(point)
         drift = matrix @ (mu - centre)
-        matrix -= np.linalg.solve(self._spread, (noise @ kernel).T).T / span
-        if self._is_drift_free:
-            mu[:] = centre + np.linalg.solve(matrix, drift)
+        bias = np.mean([mean for mean, _ in self._regression.laws], axis=0)
+        point[entries] -= bias[entries] * self.errors[entries]
+        means = [k - size**2 for k in self.free if 0 <= k - size**2 < size]
+        shortfall = (drift - matrix @ (mu - centre))[means]
+        mu[means] += np.linalg.solve(matrix[np.ix_(means, means)], shortfall)
         return point
 
     def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
-        """Student's round the unbiased ``K``, and Fieller's for each ``mu``."""
-        students, size = drift_students(self, drift, dof), len(self.sample.names)
+        """The bootstrap's for each entry of ``K``, and Fieller's for each ``mu``."""
+        students = dict(zip(drift, drift_students(self, drift, dof), strict=True))
+        count = len(self.sample.names) ** 2
+        if drift[0] >= count:
+            return Pivots(dict(students))
         pivots: dict[int, Pivot] = {
-            k: replace(each, estimate=self._cautious_point[k]) if k < size**2 else each
-            for k, each in zip(drift, students, strict=True)
+            k: Widest(
+                tuple(
+                    Student(t.estimate - mean[k] * t.error, spread[k] * t.error, dof)
+                    for mean, spread in self._regression.laws
+                )
+            )
+            if k < count
+            else self._mean_pivot(k, students)
+            for k, t in students.items()
         }
-        if self._is_drift_free:
-            pivots |= self._mean_pivots(students, dof)
-        return Pivots(pivots)
+        return Pivots(pivots, "bootstrap")
 
-    def _mean_pivots(self, students: list[Student], dof: float) -> dict[int, Pivot]:
-        """Each ``mu`` as a ratio, over the distance of ``K`` from a singular matrix.
+    def _mean_pivot(self, k: int, students: dict[int, Student]) -> Pivot:
+        """A ``mu`` as a ratio, over the distance of ``K`` from a singular matrix.
 
-        That is its least singular value, from the states' spread to the noise's.
+        That is its least singular value, from the states' spread to the noise's. Only
+        the series that pull on this one count, and of those the means that are free.
         """
-        matrix, size = self.diffusion.matrices(self.point)[0], len(self.sample.names)
-        noise = self.diffusion.moments(self.point, matrix, None, self.dt)[1][0]
-        whiten, root = (
-            np.linalg.inv(np.linalg.cholesky(noise)),
-            np.linalg.cholesky(self._spread),
-        )
-        left, values, right = np.linalg.svd(whiten @ matrix @ root)
-        sign, count = np.linalg.slogdet(matrix)[0], size**2 + size
-        slopes = sign / values[-1] * np.outer(left[:, -1] @ whiten, root @ right[-1])
+        fitted, size = self._regression, len(self.sample.names)
+        matrix, own = -fitted.drift[:, :-1], k - size**2
+        pulls = (matrix != 0) | np.eye(size, dtype=bool)
+        rows = np.flatnonzero(np.linalg.matrix_power(pulls, size)[own])
+        means = rows[~fitted.held[rows, -1]]
+        whiten = np.linalg.inv(np.linalg.cholesky(fitted.noise[np.ix_(rows, rows)]))
+        root = np.linalg.cholesky(fitted.gram[np.ix_(means, means)])
+        block = np.ix_(rows, means)
+        left, values, right = np.linalg.svd(whiten @ matrix[block] @ root, False)
+        sign = np.linalg.slogdet(matrix[np.ix_(means, means)])[0] or 1
+        slopes = np.zeros((size + 1, size))
+        slopes[block] = np.outer(left[:, -1] @ whiten, root @ right[-1]) / values[-1]
+        slopes[:-1] *= sign * fitted.units / fitted.units[:, None] * self.sample.span
         # In units of the errors, in which nothing overflows.
-        covariance = self._sandwich.covariance[:count, :count]
-        own = np.sqrt(covariance.diagonal())
-        correlation = covariance / own / own[:, None]
-        errors = np.array([student.error for student in students])
-        slopes = np.append(slopes, np.zeros(size)) * errors
-        pivots: dict[int, Pivot] = {}
-        for k in range(size**2, count):
-            # The numerator is that value times the distance from the estimate.
-            gradient = np.array([slopes, sign * (np.arange(count) == k)])
-            spread = gradient @ correlation @ gradient.T
-            ratio = ratio_pivot(np.array([sign, 0]), spread, dof, self.nobs, 1.0)
-            pivots[k] = Scaled(ratio, errors[k], self.point[k])
-        return pivots
+        free, errors = list(students), [each.error for each in students.values()]
+        covariance = self._sandwich.covariance[: len(free), : len(free)]
+        deviations = np.sqrt(covariance.diagonal())
+        # The numerator is that value times the distance from the estimate.
+        gradient = np.array([slopes.ravel()[free] * errors, sign * np.equal(free, k)])
+        spread = gradient / deviations @ covariance @ (gradient / deviations).T
+        if not spread[0, 0]:
+            return students[k]
+        ratio = ratio_pivot(np.array([sign, 0]), spread, students[k].dof, self.nobs, 1)
+        return Scaled(ratio, students[k].error, self.point[k])
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit and its modes, as text, HTML, LaTeX or CSV.
@@ -213,8 +294,10 @@ class LinearSystemResults(MultivariateResults):
                 "revert: they may all be random walks, with no long-run means."
             )
         sample = (self.source or self).sample
+        # The test counts modes, and may stop between the two of an oscillation.
+        splits = np.isfinite(modes["period"].iloc[:count]).sum() % 2
         verdict = (
-            f"At the {level} level {count} of {len(modes)} modes "
+            f"At the {level} level {'at least ' * splits}{count} of {len(modes)} modes "
             f"revert{'s' * (count == 1)}. In the fastest, half of a deviation is gone "
             f"in {sample.duration(modes['half_life'].iloc[0])}"
         )

@@ -37,10 +37,10 @@ class MultivariateResults(FitResults):
     @property
     def eps(self) -> Any:
         """The noise level where it is common to all series, and else each one's."""
-        levels = self.diffusion.pick(self.diffusion.level_names, self.point)
+        levels = self.point[self.diffusion.levels].copy()
         if len(set(levels)) == 1:
             return float(levels[0])
-        return pd.Series(levels, list(self.sample.names), name="eps")
+        return pd.Series(levels, self._columns, name="eps")
 
     @property
     def noise_covariance(self) -> pd.DataFrame:
@@ -48,8 +48,7 @@ class MultivariateResults(FitResults):
         return self._by_series(self.diffusion.noise_covariance(self.point))
 
     def _by_series(self, matrix: FloatArray) -> pd.DataFrame:
-        names = list(self.sample.names)
-        return pd.DataFrame(matrix, names, names, copy=True)
+        return pd.DataFrame(matrix, self._columns, self._columns, copy=True)
 
     def _drift_pivots(self, drift: list[int], dof: float) -> Pivots:
         return profile_pivots(
@@ -64,7 +63,7 @@ class MultivariateResults(FitResults):
         x : array_like
             A state, or rows by series.
         t : float or array_like, optional
-            The time, or each row's, for a model that takes it.
+            The time or date, or each row's, for a model that takes it.
         """
         return self._at(self.diffusion.b, x, t)
 
@@ -76,7 +75,7 @@ class MultivariateResults(FitResults):
         x : array_like
             A state, or rows by series.
         t : float or array_like, optional
-            The time, or each row's, for a model that takes it.
+            The time or date, or each row's, for a model that takes it.
         """
         return self._at(self.diffusion.sigma, x, t) * np.asarray(self.eps)
 
@@ -84,6 +83,11 @@ class MultivariateResults(FitResults):
         model, x = self.diffusion, np.asarray(x, dtype=float)
         if model.uses_time and t is None:
             raise ModelError(f"{model.name} changes with time, so pass t as well.")
+        if t is not None and np.asarray(t).dtype.kind not in "iuf":
+            if not self.sample.is_dated:
+                raise ModelError(f"The data has no dates, so t is a number; got {t!r}.")
+            dates = pd.DatetimeIndex(np.ravel(t))
+            t = self.sample.time_of(dates).reshape(np.shape(t))
         x = x[..., None] if len(model.states) == 1 else x
         if x.shape[-1:] != (len(model.states),):
             raise ModelError(
@@ -122,7 +126,7 @@ class MultivariateResults(FitResults):
         frame = model.simulated(self.point, x0, nobs, dt, paths, rng, *self._time_line)
         if len(model.states) == 1:
             return frame
-        return frame.rename(columns=dict(zip(model.states, sample.names, strict=True)))
+        return frame.rename(columns=dict(zip(model.states, self._columns, strict=True)))
 
     def _state(self, x0: Any) -> FloatArray:
         """By the data's names, or by the model's."""
@@ -158,7 +162,7 @@ class MultivariateResults(FitResults):
             )
         columns: Any = ["mean", "lower", "upper"]
         if len(sample.names) > 1:
-            columns = pd.MultiIndex.from_product([columns, sample.names])
+            columns = pd.MultiIndex.from_product([columns, self._columns])
         return [
             pd.DataFrame(np.hstack([mean, lower, upper]), dates, columns)
             for lower, upper in zip(*bounds, strict=True)
@@ -170,15 +174,19 @@ class MultivariateResults(FitResults):
         fit = self.source or self
         return gaussian_scores(fit, fit._cautious_point, sample, first, horizon, alpha)
 
-    def _history(self) -> pd.Series | pd.DataFrame:
+    def _recent(self, count: int) -> pd.Series | pd.DataFrame:
+        """The last complete rows, with all that is known since the first of them."""
         sample = self.sample
         if len(sample.names) == 1:
-            return super()._history()
-        rows = pd.DataFrame(sample.values, sample.index, list(sample.names))
-        if (partial := sample.partial) is None or not len(partial.values):
+            return super()._recent(count)
+        rows = pd.DataFrame(sample.values, sample.index, self._columns).tail(count)
+        if sample.partial is None:
             return rows
+        partial = sample.partial.following(
+            len(sample.values) - count, len(sample.values)
+        )
         others = pd.DataFrame(partial.values, partial.labels, rows.columns)
-        return pd.concat([rows, others]).sort_index()
+        return pd.concat([rows, others]).sort_index() if len(others) else rows
 
     def lr_test(
         self, restricted: Mapping[str, float] | FitResults, method: str | None = None

@@ -125,12 +125,17 @@ class Profile:
         """Scores and nearest points, outwards on the side of ``unit``'s sign."""
         student, index = self.students[j], self.indices[j]
         nodes, point = [], self.fit.point
+        inverse = np.linalg.pinv(self._design)
+        ridge = inverse[:, j] @ inverse * self._errors
+        ridge /= ridge[j]
         for distance in _DISTANCES:
-            point = point.copy()
-            point[index] = (
-                student.estimate + math.copysign(distance, unit) * student.error
-            )
-            point = self._nearest(point, j)
+            value = student.estimate + math.copysign(distance, unit) * student.error
+            still, along = point.copy(), point.copy()
+            along[self.indices] += (value - point[index]) * ridge
+            still[index] = along[index] = value
+            # Left behind, a phase would settle a whole turn away from the ridge.
+            gaps = [np.linalg.norm(self._gaps(each)) for each in (along, still)]
+            point = self._nearest(along if gaps[0] < gaps[1] else still, j)
             t = np.linalg.norm(self._gaps(point)) / unit
             if not np.isfinite(t):
                 # The drift has no meaning there, so go on as the textbook does.

@@ -351,11 +351,14 @@ class FitResults(Summarized, Inference):
         frames = dict(zip(levels, forecasts, strict=True))
         bands = {level: (f["lower"], f["upper"]) for level, f in frames.items()}
         return plots.forecast_fan(
-            self._history().tail(max(4 * steps, 50)), frames[0.5]["mean"], bands
+            self._recent(max(4 * steps, 50)), frames[0.5]["mean"], bands
         )
 
     def _history(self) -> pd.Series | pd.DataFrame:
         return pd.Series(self.sample.values, self.sample.index, name=self.sample.name)
+
+    def _recent(self, count: int) -> pd.Series | pd.DataFrame:
+        return self._history().tail(count)
 
     def first_passage(
         self,

@@ -177,7 +177,9 @@ def _noise_cautions(fit: Inference, alpha: float) -> Iterator[str]:
     if fit._sandwich.beyond_lags > 2:
         note += ", which the few lags of its standard error do not"
     if any(pivot.is_at_widest(alpha) for pivot in clustered):
-        note += ". It is as wide as it may be, and another era's eps can lie outside"
+        note += (
+            ". The sample spans few such spells, so another era's eps can lie outside"
+        )
     yield f"{note}."
 
 
@@ -237,7 +239,9 @@ def _residual_cautions(fit: Inference) -> Iterator[str]:
     if not total.min() > 0:
         return
     whose = [f" of {name}" * (len(resid) > 1) for name in sample.names]
-    if (is_serial := is_serially_correlated(resid)).any():
+    # Those of several means are not filtered, so their correlation is no fault.
+    is_expected = len(resid) > 1 and fit.observed != "points"
+    if (is_serial := is_serially_correlated(resid)).any() and not is_expected:
         correlations = np.vecdot(resid[:, 1:], resid[:, :-1]) / total
         k = np.where(is_serial, np.abs(correlations), -1).argmax()
         allowed = "allow" if fit.cov_type == "HAC" else "do not allow"

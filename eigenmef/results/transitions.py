@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,6 +151,13 @@ def forecast_bands(
         student = (stdtrit(dof, tails) / ndtri(tails))[:, None, None]
     factor = student * np.fmax(np.sqrt(1 + added / variance), 1)
     lower, upper = np.clip(median + factor * (bounds - median), *model.support)
+    # A series whose noise vanishes at zero stays above it, whatever the estimates are.
+    t = None if times is None else np.full(len(state) + 1, times[0, 0])
+    states = state * (1 - np.eye(len(state) + 1, len(state)))
+    with suppress(ModelError):
+        noise = model.sigma(states, fit.point, t) + 0 * states
+        is_kept = (noise.diagonal() == 0) & (noise[-1] != 0) & (bounds[0] >= 0)
+        lower = np.where(is_kept, np.maximum(lower, 0), lower)
     return mean, lower, upper
 
 

@@ -1,11 +1,11 @@
-"""`MultivariateOU`: the test of its modes, its intervals, its forecasts and its speed.
+"""`MultivariateOU`: the test of its modes, its intervals and its forecasts.
 
 The test is set beside statsmodels' Johansen trace test, at its own 5% point and at the
 point that gives it this test's size on two unrelated walks. Widths are over the
-textbook interval's for a parameter, and over the true law's for a forecast.
+textbook interval's for a parameter, and over the true law's for a forecast. Coverage
+takes half of the paths.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from _study import matching, print_table, replicate, study_parser, tabulate
-from statsmodels.tsa.api import VAR
 from statsmodels.tsa.vector_ar.vecm import coint_johansen
 
 from eigenmef import EigenMEF
@@ -39,6 +38,10 @@ class Design(NamedTuple):
     start: float = 0.0
     #: The mode whose p-value is read.
     mode: int = 1
+    #: The entries of K that are held at zero.
+    held: tuple[str, ...] = ()
+    #: Each row is the mean of this many points.
+    points: int = 1
 
     @property
     def truth(self) -> dict[str, Any]:
@@ -48,9 +51,14 @@ class Design(NamedTuple):
 
     def path(self, rng: np.random.Generator, more: int = 0) -> pd.DataFrame:
         x0, nobs = self.start * (np.arange(len(self.K)) == 0), self.nobs + more
-        return MultivariateOU().simulate(
-            self.truth, x0=x0, nobs=nobs, dt=self.dt, rng=rng
+        path = MultivariateOU().simulate(
+            self.truth,
+            x0=x0,
+            nobs=nobs * self.points,
+            dt=self.dt / self.points,
+            rng=rng,
         )
+        return path.rolling(self.points, min_periods=1).mean().iloc[:: self.points]
 
 
 def _holidays(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -108,11 +116,17 @@ TESTS = {
     "power: pair, rate 4 (held out)": Design(pair(4), correlation=0),
 }
 STABLE = [[5, -2], [3, 4]]
+SLOW = Design(np.eye(2) / 2, 120, 1 / 12, 0)
 INTERVALS = {
     "rates 4.5, 20 years": Design(STABLE, 5040),
     "rates 4.5, 5 years": Design(STABLE),
     "rates 0.5 and 2, 10 years": Design([[2, -1], [0, 0.5]], 2520),
     "pair with a walk, rate 10": Design(pair(10)),
+    "two walks": Design(pair(0), 500),
+    "five walks": Design(np.zeros((5, 5)), 500),
+    "two walks, K diagonal": Design(pair(0), 500, held=("kappa_0_1", "kappa_1_0")),
+    "rates 0.5, 120 months, one held": SLOW._replace(held=("kappa_1_0",)),
+    "480 monthly means (held out)": Design([[2, -1], [0, 1]], 480, 1 / 12, points=20),
     "5% holidays each (held out)": Design(STABLE, spoil=_holidays),
     "random times (held out)": Design(STABLE, 5040, spoil=_random_times),
     "oscillation, 100 steps": Design([[0.5, 3], [-3, 0.5]], 100, 0.25),
@@ -155,14 +169,15 @@ def coverages(design: Design, rng: np.random.Generator) -> list[float] | None:
     past = design.spoil(path.iloc[:-ahead], rng).copy()
     past.iloc[-1] = path.iloc[-ahead - 1]
     try:
-        fit = ESTIMATOR.fit(past)
+        fit = ESTIMATOR.fit(past, fixed=dict.fromkeys(design.held, 0))
     except EstimationError:
         return None
     truth = fit.diffusion.point(design.truth)
     bounds, textbook = fit.conf_int().to_numpy(), fit.conf_int(method="wald").to_numpy()
     inside, usual = ((b[:, 0] < truth) & (truth < b[:, 1]) for b in (bounds, textbook))
     widths = np.diff(bounds)[:, 0] / np.diff(textbook)[:, 0]
-    rates, mu = slice(size**2), slice(size**2, size**2 + size)
+    rates = [k for k in fit.free if k < size**2]
+    mu = slice(size**2, size**2 + size)
     has_mean = 1 if np.linalg.det(design.K) else np.nan
 
     steps = max(round(ahead * design.dt / fit.dt), 1)
@@ -189,45 +204,18 @@ def coverage_row(outcomes: np.ndarray) -> dict[str, float]:
     } | {"fits": len(outcomes)}
 
 
-def _seconds(call: Callable[[], Any], repeats: int) -> float:
-    ends = [time.process_time()]
-    for _ in range(repeats):
-        call()
-        ends.append(time.process_time())
-    return min(np.diff(ends))
-
-
-def speed_table() -> pd.DataFrame:
-    """A fit with its errors, beside statsmodels' VAR(1) with its own."""
-    rows = {}
-    for size, nobs in (2, 5000), (2, 100_000), (2, 10**6), (10, 5000), (10, 100_000):
-        frame = Design(chain(size, 2), nobs).path(np.random.default_rng(0))
-        frame, repeats = frame.reset_index(drop=True), 2 + 200_000 // nobs
-        ours = _seconds(lambda f=frame: ESTIMATOR.fit(f, dt=1 / 252).bse, repeats)
-        theirs = _seconds(lambda f=frame: VAR(f).fit(1).bse, repeats)
-        rows[f"{size} series, {nobs:,} rows"] = [
-            1e3 * ours,
-            1e3 * theirs,
-            theirs / ours,
-        ]
-    columns = ["ms", "VAR, ms", "times as fast"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-
-
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__, paths=250).parse_args(argv)
+    options = study_parser(__doc__, paths=160).parse_args(argv)
     paths, n_jobs = options.paths, options.n_jobs
     named = {f"Test: {k}": k for k in TESTS} | {f"Coverage: {k}": k for k in INTERVALS}
-    chosen = matching(named | {"Speed": "Speed"}, options.only).values()
+    chosen = matching(named, options.only).values()
     if tests := {k: design for k, design in TESTS.items() if k in chosen}:
         print_table("Test: rejections at 5%", rejection_table(tests, paths, n_jobs))
     if designs := {k: design for k, design in INTERVALS.items() if k in chosen}:
-        table = tabulate(designs, coverages, coverage_row, paths, n_jobs)
+        table = tabulate(designs, coverages, coverage_row, paths // 2, n_jobs)
         print_table(
             "Coverage of 95% intervals; forecasts go a fifth of the span", table
         )
-    if "Speed" in chosen:
-        print_table("Speed", speed_table(), 2)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from eigenmef.exceptions import (
     ModelError,
 )
 from eigenmef.laws.linear_system import step_integrals
-from eigenmef.models import Vasicek
+from eigenmef.models import Diffusion, Vasicek
 from eigenmef.models.linear_system import MultivariateOU
 from eigenmef.models.system import System
 
@@ -112,10 +112,111 @@ def test_the_errors_are_the_vars_by_the_delta_method(frame):
 def test_one_column_is_vasicek(frame, estimator, share):
     data = frame[["a"]].sample(frac=share, random_state=0).sort_index()
     ours, theirs = (estimator(m).fit(data) for m in (MultivariateOU(), Vasicek()))
-    assert (abs(ours.params - theirs.params) < 0.02 * theirs.bse).all()
-    assert_allclose(ours.bse, theirs.bse, rtol=0.04)
-    assert_allclose(ours.forecast(5), theirs.forecast(5), atol=0.01)
-    assert ours.llf == pytest.approx(theirs.llf, abs=0.01)
+    assert_allclose(ours.params, theirs.params)
+    assert_allclose(ours.conf_int(), theirs.conf_int())
+    assert_allclose(ours.pvalues, theirs.pvalues)
+    assert_allclose(ours.forecast(5), theirs.forecast(5))
+    assert ours.drift_matrix.loc["a", "a"] == theirs.params["kappa"]
+    assert ours.noise_covariance.loc["a", "a"] == theirs.eps**2
+    assert ours.modes().loc[1, "pvalue"] == theirs.reversion_test().pvalue
+
+
+@pytest.fixture(scope="module")
+def means():
+    truth = TRUTH | {"K": [[2, -1], [0, 1]]}
+    return simulate(48_000, 1 / 240, truth=truth).rolling(20).mean().iloc[20::20]
+
+
+@pytest.mark.parametrize("fixed", [{}, {"kappa_b_a": 0}])
+def test_means_are_corrected(means, fixed):
+    fit = EIGEN.fit(means, fixed=fixed)
+    assert fit.observed == "averages" and "no diffusion's" not in str(fit)
+    assert not (abs(fit.params[:4] - [2, -1, 0, 1]) > 3 * fit.bse[:4]).any()
+    assert np.trace(fit.drift_matrix) == pytest.approx(3, rel=0.15)
+    assert_allclose(fit.noise_covariance, S @ S.T, atol=0.06)
+    assert_allclose(fit.standardized_resid.std(), 1, atol=0.01)
+    again = EIGEN.fit(means, fixed=fit.params)
+    assert again.observed == "averages" and again.llf == pytest.approx(fit.llf)
+    assert EIGEN.fit(means, observed="points").eps["a"] < 0.85
+
+
+def test_rows_that_are_not_corrected_are_said_to_bias(means, frame):
+    one = EIGEN.fit(means[["b"]])
+    assert one.observed == "averages" and len(one.modes()) == 1
+    assert_allclose(one.params, EigenMEF(Vasicek()).fit(means["b"]).params)
+    assert 'observed="averages"' in " ".join(LIKELIHOOD.fit(means).summary().notes)
+    with pytest.raises(ModelError, match="no likelihood for means"):
+        LIKELIHOOD.fit(means, observed="averages")
+    noisy = frame + np.random.default_rng(0).normal(0, 0.15, frame.shape)
+    assert "biases the estimates" in " ".join(EIGEN.fit(noisy).summary().notes)
+
+
+def test_what_is_fixed_stands_beside_a_given_eps(frame):
+    fit = EIGEN.fit(frame, 1.0, fixed={"corr_a_b": 0})
+    assert_allclose(fit.noise_covariance, np.eye(2))
+    with pytest.warns(EpsMismatchWarning, match="contradict"):
+        fit = EIGEN.fit(frame, 3.0, fixed={"eps_b": 0.9})
+    assert fit.eps["b"] == 0.9 and fit.eps["a"] == pytest.approx(1, abs=0.1)
+    held = {"eps_a": 2, "eps_b": 2, "corr_a_b": 0}
+    assert EIGEN.fit(frame, fixed=held).eps == 2
+    for data in frame, frame[["a"]]:
+        with pytest.raises(ModelError, match="eps is 1, but fixed holds"):
+            EIGEN.fit(data, 1.0, fixed={"eps": 2})
+    with pytest.raises(ModelError, match="corr_a_b"):
+        EIGEN.fit(frame, fixed={"corr_b_a": 0})
+
+
+def test_labels_come_back_as_they_were_given(frame):
+    data = frame.iloc[:200].set_axis([3, 120], axis=1)
+    fit = EIGEN.fit(data)
+    assert len(data @ fit.modes().iloc[0, 4:]) == 200
+    for each in fit.resid, fit.forecast(1)["mean"], fit.drift_matrix, fit.simulate(1):
+        assert list(each.columns) == [3, 120]
+    modes = EIGEN.fit(data.set_axis(["rate", "rate_weight"], axis=1)).modes()
+    assert list(modes.columns[4:]) == ["rate_weight_weight", "rate_weight"]
+
+
+def test_a_series_that_ends_early_is_still_plotted(frame):
+    data = frame.iloc[:400].copy()
+    data.iloc[200:, 0] = np.nan
+    first, second = EIGEN.fit(data).plot_forecast(5).axes
+    assert len(first.lines[0].get_xdata()) == 50
+    assert first.get_xlim() == second.get_xlim()
+    plt.close("all")
+
+
+def test_uneven_steps_are_weighed_a_few_at_a_time(monkeypatch):
+    data = simulate(200, np.random.default_rng(0).exponential(0.05, 200))
+    whole = LIKELIHOOD.fit(data)
+    monkeypatch.setattr("eigenmef.estimation.linear_system._PRODUCTS_AT_ONCE", 1)
+    assert_allclose(LIKELIHOOD.fit(data).cov_params(), whole.cov_params(), atol=1e-10)
+
+
+def test_a_population_is_not_forecast_below_zero():
+    model = System(
+        lambda x, y, a, b, c, d: (a * x - b * x * y, d * x * y - c * y),
+        lambda x, y: (x, y),
+        states=["x", "y"],
+    )
+    truth = [0.55, 0.028, 0.8, 0.024]
+    data = model.simulate(truth, eps=0.2, x0=[30, 4], nobs=20, dt=1, rng=0)
+    assert EigenMEF(model).fit(data).forecast(8)["lower"].min().min() == 0
+
+
+def test_a_frequency_has_one_interval_wherever_time_starts():
+    def drift(x, t, kappa, size, w, phase):
+        return kappa * (size * np.sin(w * t + phase) - x)
+
+    model, truth = Diffusion(drift), [3, 3, 2 * np.pi, 0]
+    data = model.simulate(truth, eps=1, x0=0, nobs=720, dt=1 / 12, rng=0)
+    data.index = pd.date_range("1950", periods=721, freq="MS")
+    fit = EigenMEF(model).fit(data)
+    assert_allclose(
+        fit.conf_int().loc["w"],
+        fit.conf_int(method="wald").loc["w"],
+        atol=0.3 * fit.bse["w"],
+    )
+    assert fit.drift(0, t="2024-01-01") == pytest.approx(fit.drift(0, t=2024))
 
 
 @pytest.mark.parametrize("fixed", [{}, {"kappa_a_b": 0, "mu_b": 2, "corr_a_b": 0.3}])
@@ -293,6 +394,7 @@ HALF_TURN = 0.8 * expm(3.08 * np.array([[0, 1], [-1, 0]]))
         (autoregression(HALF_TURN), EstimationError, "tell the rates apart.*aliasing"),
         (autoregression(np.eye(21), 99), ModelError, "21 series.*limit is 20"),
         (WALKS[:6], DataError, "too short"),
+        (WALKS.set_axis(["a", "a_a"], axis=1), ModelError, "Rename them"),
         (WALKS.set_axis(["a", "a"], axis=1), ModelError, "Rename them"),
     ],
 )

@@ -95,7 +95,7 @@ def test_one_wild_spell_leaves_eps_inside_half_to_double(estimator, read_series)
     fit = estimator(Vasicek()).fit(read_series("DTB3.csv")["1964-06":"1989"] / 100)
     lower, upper = fit.conf_int().loc["eps"] / fit.eps
     assert 0.5 < lower < 0.8 and 1.3 < upper < 2
-    assert any("as wide as it may be" in note for note in fit.summary().notes)
+    assert any("spans few such spells" in note for note in fit.summary().notes)
 
 
 @pytest.mark.parametrize("intervals", [False, True])

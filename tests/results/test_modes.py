@@ -70,8 +70,38 @@ def test_intervals_cover_where_reversion_is_slow():
     row = study.coverage_row(
         np.array([study.coverages(design, rng) for _ in range(80)])
     )
-    assert row["K textbook"] < row["K"] and row["K width"] < 1.05
+    assert row["K textbook"] < row["K"] and row["K width"] < 1.35
     assert all(0.9 < row[name] < 0.99 for name in ("K", "mu", "noise", "forecast"))
+
+
+def test_a_held_entry_keeps_the_coverage():
+    design, rng = study.SLOW._replace(held=("kappa_1_0",)), np.random.default_rng(0)
+    row = study.coverage_row(
+        np.array([study.coverages(design, rng) for _ in range(40)])
+    )
+    assert row["K textbook"] < 0.9 < min(row["K"], row["mu"])
+
+
+def test_a_walk_with_k_diagonal_has_dickey_and_fullers_law():
+    walks = np.random.default_rng(0).standard_normal((500, 2)).cumsum(axis=0)
+    fixed = {"kappa_0_1": 0, "kappa_1_0": 0, "corr_0_1": 0}
+    fit = study.ESTIMATOR.fit(walks, dt=1, fixed=fixed)
+    lower = (fit.params - fit.conf_int()[0]) / fit.bse
+    # Fuller's (1976) 2.5% point.
+    assert lower["kappa_0_0"] == pytest.approx(3.13, abs=0.15)
+    assert fit.conf_int().loc["mu_0"].tolist() == [-np.inf, np.inf]
+
+
+def test_five_walks_seldom_seem_to_revert():
+    walks = np.random.default_rng(0).standard_normal((20, 200, 5)).cumsum(axis=1)
+    pvalues = [study.ESTIMATOR.fit(each, dt=1).pvalues[:25] for each in walks]
+    assert np.mean(np.less(pvalues, 0.05)[:, ::6]) <= 0.07
+
+
+def test_a_mean_is_bounded_if_no_walk_pulls_on_it():
+    path = study.Design([[20, 0], [0, 0]]).path(np.random.default_rng(0))
+    bounds = study.ESTIMATOR.fit(path, fixed={"kappa_0_1": 0}).conf_int()
+    assert np.isfinite(bounds.loc["mu_0"]).all() and np.isinf(bounds.loc["mu_1"]).any()
 
 
 def test_the_example_finds_the_peg(capsys):

@@ -90,7 +90,10 @@ class EigenMEF(Estimator):
         return self.order > 1
 
     def facts(self) -> list[tuple[str, Any]]:
-        weights = self._weights_name if self.observed == POINTS else "quasi-likelihood"
+        weights = self._weights_name
+        if self.observed != POINTS:
+            is_lagged = len(self.model.level_names) > 1
+            weights = f"{weights}, a step earlier" if is_lagged else "quasi-likelihood"
         return [*super().facts(), ("Weights", weights)]
 
     @property
@@ -115,7 +118,7 @@ class EigenMEF(Estimator):
         if not fit.free or fit.observed != POINTS:
             return fit
         if fit.eps_contradicted:
-            problem = problem.with_eps_free()
+            problem = problem.releasing(("eps",))
         held = replace(
             problem, known={**problem.known, **fit.params[list(fit.at_bound)]}
         )
