@@ -7,6 +7,7 @@ model is in `families`.
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -28,6 +29,7 @@ from eigenmef.estimation.observed.kinds import (
     EPS_OF_MEANS,
     NOISY,
     POINTS,
+    SEASON_CURE,
     correction_note,
     failure_note,
     suspicion_note,
@@ -36,11 +38,12 @@ from eigenmef.estimation.observed.kinds import (
 from eigenmef.estimation.plan import Plan, make_plan, plan_of, read_for
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
-from eigenmef.exceptions import EstimationError, ModelError
+from eigenmef.estimation.systems.gaps import without_long_gaps
+from eigenmef.exceptions import EigenMEFWarning, EstimationError, ModelError
 from eigenmef.laws import Residuals
 from eigenmef.models.base import Model, Params
 from eigenmef.models.multivariate import Multivariate
-from eigenmef.models.system import as_fitted
+from eigenmef.models.system import Integrated, as_fitted
 from eigenmef.results.forecasting import ForecastOrigin
 from eigenmef.results.likelihood_ratio import Maximiser
 from eigenmef.results.results import FitResults, check_support
@@ -226,6 +229,7 @@ class Estimator(ABC):
         """The fit to the rows as what they are said to be, or else seem to be."""
         told = self._observing(plan.observed or POINTS, sample)
         problem, solution = told._solved(plan, sample)
+        sample = problem.sample
         if told.observed != POINTS:
             return told._results(plan, problem, solution)
         if (resid := solution.std_resid) is None:
@@ -240,7 +244,10 @@ class Estimator(ABC):
             return replace(fit, _eps_reach=EPS_OF_MEANS)
         # Of several series, only some may be means.
         if kind not in told._family.corrects or (kind != NOISY and not may_be_averages):
-            return told._results(plan, problem, solution, failure_note(kind))
+            note = failure_note(kind) + SEASON_CURE * self.model.uses_time
+            if is_open and problem.free and isinstance(self.model, Integrated):
+                warnings.warn(note, EigenMEFWarning, 3)
+            return told._results(plan, problem, solution, note)
         note = suspicion_note(kind, self.model, self.tells_observed)
         # With every parameter given there is no noise to estimate.
         if is_open and (problem.free or kind != NOISY):
@@ -297,10 +304,11 @@ class Estimator(ABC):
         fewest = plan._replace(model=self.model).fewest
         sample.require(fewest, f"a fit of {self.model.name}")
         check_support(self.model, sample)
+        solve = partial(self._family.solve, self, start=start)
+        problem = without_long_gaps(problem, solve)
         if not problem.free:
             point = np.array([plan.known[name] for name in self.model.point_names])
             return problem, Solution(point, np.empty((0, 0)), np.empty((0, 0)))
-        solve = partial(self._family.solve, self, start=start)
         if not (plan.tested and tests_eps):
             return problem, solve(problem)
         bends = self.learns_from_variance or self.observed != POINTS

@@ -200,10 +200,9 @@ class Systems(Family):
 
     def apparent_kind(self, sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
         """What some column shows, and whether all may be averages."""
-        # The solver of one state has its own note.
-        if len(sample.names) == 1 or not is_serially_correlated(std_resid).any():
+        if len(sample.names) > 1 and not is_serially_correlated(std_resid).any():
             return POINTS, False
-        columns = zip(sample.names, std_resid, strict=True)
+        columns = zip(sample.names, np.atleast_2d(std_resid), strict=True)
         kinds, likelier = zip(
             *(apparent_kind(sample[n], r) for n, r in columns), strict=True
         )

@@ -145,9 +145,6 @@ def likelihood_ratio_test(
     return LRTestResults(hypothesis, statistic, df, float(pvalue), law)
 
 
-held_values_test = likelihood_ratio_test
-
-
 def check_same_transitions(one: Sample, other: Sample, subject: str) -> None:
     """Refuse likelihoods that are densities of different data."""
     if not np.array_equal([one.start, one.end], [other.start, other.end]):
@@ -247,9 +244,8 @@ def _bounds_met(fit: Any, null: Estimate) -> int:
             f"{count} parameters against {len(fit._estimated)}. Call lr_test on the "
             "larger model's fit, or rank the two by bic."
         )
-    is_system = isinstance(fit.diffusion, Multivariate)
     for point in () if _loses_frequency(fit, null) else _guesses(fit, null):
-        if is_system and not isinstance(fit.diffusion, Timed):
+        if len(fit.sample.names) > 1:
             bounds = 0 if _has_moments_of(fit, point, null) else None
         else:
             bounds = fit.estimator.bounds_met(replace(fit, point=point), null)
@@ -290,7 +286,7 @@ def _has_moments_of(fit: Any, point: FloatArray, null: Any) -> bool:
     (x, t), free = _sites(fit), fit._estimated
     # Over a short step, whose moments need no sub-steps.
     step = x, np.array([t, t]), fit.dt / 100
-    mean, covariance = _as_system(null).diffusion.moments(null.point, *step)
+    mean, covariance = null.diffusion.moments(null.point, *step)
     scale = np.sqrt(covariance.diagonal(0, 1, 2))[..., None]
 
     def gaps(values: FloatArray) -> FloatArray:

@@ -13,7 +13,6 @@ from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.multivariate import Multivariate, one_state_error
 from eigenmef.results.inference import Pivots, drift_students, profile_pivots
-from eigenmef.results.likelihood_ratio import LRTestResults, held_values_test
 from eigenmef.results.results import FitResults
 from eigenmef.results.scoring import ScoredForecasts
 from eigenmef.results.system_profile import SystemProfile
@@ -187,20 +186,6 @@ class MultivariateResults(FitResults):
         )
         others = pd.DataFrame(partial.values, partial.labels, rows.columns)
         return pd.concat([rows, others]).sort_index() if len(others) else rows
-
-    def lr_test(
-        self, restricted: Mapping[str, float] | FitResults, method: str | None = None
-    ) -> LRTestResults:
-        """The chi-square likelihood-ratio test, for `MaximumLikelihood` fits.
-
-        Parameters
-        ----------
-        restricted : dict or FitResults
-            Values to hold, or a fit of the same model that holds them.
-        method : {None, "chi2"}
-            Both give the textbook law, which needs every series to revert.
-        """
-        return held_values_test(self, restricted, method)
 
     def reversion(self, *args: Any, **kwargs: Any) -> Any:
         """Refused: it is for one series."""

@@ -23,7 +23,7 @@ from eigenmef import (
     compare,
     rolling,
 )
-from eigenmef.exceptions import EstimationError, ModelError
+from eigenmef.exceptions import EigenMEFWarning, EstimationError, ModelError
 from eigenmef.laws import predictive
 from eigenmef.laws.closure import StepMoments
 from eigenmef.laws.splitting import forecast_law
@@ -458,11 +458,23 @@ def test_monthly_means_are_named_with_a_cure_that_works():
     rest = Vasicek().simulate([2, 0, 1], x0=0, nobs=len(days) - 1, dt=1 / 365.25, rng=0)
     data = pd.Series(np.sin(2 * np.pi * years(days)) + rest.to_numpy(), days)
     means = data.resample("MS").mean()
-    assert (
-        "less its seasonal mean" in EigenMEF(Diffusion(seasonal)).fit(means)._notes[0]
-    )
+    with pytest.warns(EigenMEFWarning, match="less its seasonal mean"):
+        EigenMEF(Diffusion(seasonal)).fit(means)
     rest = means - means.groupby(means.index.month).transform("mean")
     assert_near(EigenMEF(Vasicek()).fit(rest), {"kappa": 2, "eps": 1}, 2)
+
+
+@pytest.mark.parametrize("is_one_column", [False, True])
+def test_a_gap_too_long_for_the_moments_is_a_hole(is_one_column):
+    path = VAN_DER_POL.simulate([1], eps=0.2, x0=[2, 0], nobs=400, dt=0.3, rng=0)
+    gone = path.index[[*range(50, 110), *range(200, 207)]]
+    data = path.assign(x=path.x.drop(gone)) if is_one_column else path.drop(gone)
+    fit = EigenMEF(VAN_DER_POL).fit(data)
+    assert fit.dropped.loc[path.index[110], "reason"] == "gap too long for the model"
+    assert fit.nobs == 400 - 68 and np.isfinite(fit.llf)
+    assert_near(fit, {"a": 1, "eps_x": 0.2, "eps_y": 0.2})
+    stored = EigenMEF(VAN_DER_POL).fit(data, fixed=fit.params)
+    assert stored.llf == pytest.approx(fit.llf)
 
 
 def test_time_before_the_state_is_time():

@@ -24,6 +24,10 @@ DOUBT_NOTE = (
     "The rows are taken as points, but may be means over each period: the data cannot "
     'tell. The interval of eps allows for both. Pass observed="points" or "averages".'
 )
+SEASON_CURE = (
+    " For the rate and the noise, fit the series less its seasonal mean without t, as "
+    "in EigenMEF(Vasicek()).fit(rest), which allows for such rows."
+)
 #: The true ``eps`` over that which means show when taken as points, at short steps.
 EPS_OF_MEANS = 1.5**0.5
 

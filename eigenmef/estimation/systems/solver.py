@@ -19,7 +19,6 @@ from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
 from eigenmef.estimation.eigen.failures import unidentified
 from eigenmef.estimation.eigen.solver import collinear
-from eigenmef.estimation.observed.kinds import POINTS, apparent_kind, failure_note
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution, solve_states
 from eigenmef.estimation.systems.start import plainest, starting_point
@@ -39,10 +38,6 @@ _PATIENCE = 3
 # The log-likelihood that may be lost by holding a level at zero.
 _MOST_LOSS = 10
 _MANY_STATES, _SOME_ROWS = 4, 128
-_CURE = (
-    "For the rate and the noise, fit the series less its seasonal mean without t, as "
-    "in EigenMEF(Vasicek()).fit(rest), which allows for such rows."
-)
 
 
 class Pass(NamedTuple):
@@ -70,9 +65,6 @@ def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> S
             return _solve(model, problem, rest if rest != start else {})
         if (plain := plainest(problem, found.point, start)) is not found.point:
             found, held = _root(problem, plain)
-    kind = POINTS
-    if len(found.std_resid) == 1:
-        kind = apparent_kind(problem.sample, found.std_resid[0])[0]
     return Solution(
         found.point,
         found.jacobian,
@@ -81,18 +73,16 @@ def _solve(model: Integrated, problem: Problem, start: Mapping[str, float]) -> S
         std_resid=found.std_resid,
         leverage=found.leverage.mean(axis=0),
         at_bound=tuple(n for n in problem.free_names if n in held.known),
-        notes=() if kind == POINTS else (f"{failure_note(kind)} {_CURE}",),
     )
 
 
 def _root(problem: Problem, point: FloatArray) -> tuple[Pass, Problem]:
     """The root, with the level held at zero of any state that has no noise."""
     model: Any = problem.model
-    count, width = len(model.param_names), len(model.states)
     (i, j), highest = model.pairs, -np.inf
     while True:
-        is_off = point[count : count + width] == 0
-        off = count + np.flatnonzero([*is_off, *is_off[i] | is_off[j]])
+        is_off = point[model.levels] == 0
+        off = model.levels.start + np.flatnonzero([*is_off, *is_off[i] | is_off[j]])
         point[off] = 0
         known = {model.point_names[k]: 0.0 for k in off}
         if held := [name for name in known if problem.known.get(name)]:
@@ -104,7 +94,7 @@ def _root(problem: Problem, point: FloatArray) -> tuple[Pass, Problem]:
         found, is_root = _search(problem, point)
         if is_root and found.llf > highest - _MOST_LOSS:
             return found, problem
-        levels = [k for k in problem.free if count <= k < count + width]
+        levels = [k for k in problem.free if model.point_names[k] in model.level_names]
         # The level that is least sure, against its size, is the one that is absent.
         point, highest = found.point.copy(), found.llf
         sizes = point[list(problem.free)] ** 2 * found.variance.diagonal()
@@ -206,13 +196,14 @@ def _advance(
     That matrix moves along a line, since ``V`` is all but linear in it.
     """
     model: Any = problem.model
-    moved, count, width = point.copy(), len(model.param_names), len(model.states)
+    moved, width = point.copy(), len(model.states)
     moved[list(problem.free)] += change
-    on = point[count : count + width] > 0
-    levels = np.where(on, point[count : count + width], 1)
-    growth = (moved - point)[count : count + width] / levels
+    on = point[model.levels] > 0
+    levels = np.where(on, point[model.levels], 1)
+    growth = (moved - point)[model.levels] / levels
     upper, (before, slope) = model.pairs, np.zeros((2, width, width))
-    before[upper], slope[upper] = np.array([point, moved - point])[:, count + width :]
+    before[upper] = point[model.correlations]
+    slope[upper] = moved[model.correlations] - before[upper]
     before, slope = before + before.T + np.eye(width), slope + slope.T
     if set(problem.free_names) & set(model.volatility_names):
         # In logs, a level trades linearly against an exponent.
@@ -225,9 +216,9 @@ def _advance(
         changes = np.linalg.eigvals(np.linalg.pinv(before) @ slope).real
         after = before - 0.9 / changes.min(initial=-1) * slope
     sizes = np.sqrt(after.diagonal())
-    noise = np.append(on * levels * sizes, (after / sizes / sizes[:, None])[upper])
-    in_tail = [k for k in problem.free if k >= count]
-    moved[in_tail] = noise[np.array(in_tail, dtype=int) - count]
+    moved[model.levels] = on * levels * sizes
+    moved[model.correlations] = (after / sizes / sizes[:, None])[upper]
+    moved = np.where(np.isin(model.point_names, problem.free_names), moved, point)
     return moved, bool(is_blocked)
 
 
