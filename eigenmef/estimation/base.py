@@ -235,7 +235,9 @@ class Estimator(ABC):
         if (resid := solution.std_resid) is None:
             resid = told.residuals(sample, solution.point).standardized.T
             solution = replace(solution, std_resid=resid)
-        kind, may_be_averages = told._family.apparent_kind(sample, resid)
+        kind, may_be_averages = told._family.apparent_kind(
+            sample, solution.point, resid
+        )
         is_open = self.tells_observed and not plan.observed
         if kind == POINTS:
             if not (may_be_averages and is_open and "eps" in problem.free_names):

@@ -91,8 +91,26 @@ class Family:
         model = without_noise(self.model)
         return with_noise(model) if self.observed == NOISY else model
 
-    def apparent_kind(self, sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
-        return apparent_kind(sample, std_resid)
+    def apparent_kind(
+        self, sample: Sample, point: FloatArray, std_resid: FloatArray
+    ) -> tuple[str, bool]:
+        found, x = apparent_kind(sample, std_resid), sample.start
+        if (
+            found[0] == POINTS
+            or self.model.needs_likelihood
+            or not np.ptp(self.model.sigma(x, point))
+        ):
+            return found
+        # A misfitted line adds a curve to residuals whose deviation changes with the
+        # level, and that passes for a correlation.
+        raw, standardized = self.residuals(sample, point)
+        weights = np.divide(standardized, raw, out=np.zeros_like(raw), where=raw != 0)
+        design = np.column_stack([weights, weights * (x - x.mean()) / x.std()])
+        if not np.isfinite(design).all():
+            return found
+        return apparent_kind(
+            sample, std_resid - design @ np.linalg.lstsq(design, std_resid)[0]
+        )
 
     def solve(
         self, solver: Solver, problem: Problem, start: Mapping[str, float]
@@ -198,7 +216,9 @@ class Systems(Family):
     results_class: ClassVar[type[FitResults]] = MultivariateResults
     corrects: ClassVar[tuple[str, ...]] = ()
 
-    def apparent_kind(self, sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
+    def apparent_kind(
+        self, sample: Sample, point: FloatArray, std_resid: FloatArray
+    ) -> tuple[str, bool]:
         """What some column shows, and whether all may be averages."""
         if len(sample.names) > 1 and not is_serially_correlated(std_resid).any():
             return POINTS, False

@@ -16,7 +16,6 @@ from eigenmef.sample.fills import (
     filled_closures,
     filled_holidays,
     filled_periods,
-    with_lost_days,
 )
 from eigenmef.sample.frequency import clock_of
 from eigenmef.sample.labels import quoted
@@ -287,7 +286,6 @@ def _read(
     may_be_filled = repeats != "keep" and np.count_nonzero(still)
     if may_be_filled:
         rows, clock, still = _without_fills(rows, clock, still, like)
-    clock = with_lost_days(rows.values, rows.labels, clock)
     if values.ndim > 1:
         return _complete_rows(rows, clock, repeats)
     if not may_be_filled:

@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -15,13 +14,12 @@ from eigenmef.sample.calendars import (
     MONDAY_TO_FRIDAY,
     as_dates,
     day_numbers,
-    open_days_until,
     units_per_day,
     wall_stamps,
 )
 from eigenmef.sample.clock import Clock
 from eigenmef.sample.frequency import MOST_HOLIDAYS
-from eigenmef.sample.stale import Moves, unexplained_share
+from eigenmef.sample.stale import unexplained_share
 
 # The chance, per series, that moves miss some time of the day or week by luck.
 _FALSE_ALARM = 1e-3
@@ -118,36 +116,6 @@ def filled_holidays(
         still = (np.bincount(slots[1:], repeats) == rows) & (rows >= years)
         closed[1:] |= still[slots[1:]]
     return closed if closed.any() else None
-
-
-def with_lost_days(values: FloatArray, labels: pd.Index, clock: Clock) -> Clock:
-    """The clock in which absent weekdays take time, if they were no holidays.
-
-    That takes rows on most New Year's Days, and larger moves across the absent days.
-    """
-    week = clock.open_days
-    if week is None or clock.lengths is not None or not clock.in_years:
-        return clock
-    dates, balance = as_dates(labels), 0
-    days = (dates.asi8.item(-1) - dates.asi8.item(0)) / units_per_day(dates)
-    # Under three absent days show nothing, and change next to nothing.
-    if days * np.count_nonzero(week) / 7 / clock.spacing < len(dates) + 2:
-        return clock
-    for row in _new_year_rows(dates):
-        balance += -1 if row is None else 1
-        if abs(balance) > 1:
-            break
-    if balance <= 0:
-        return clock
-    lengths = np.diff(open_days_until(day_numbers(dates), week)) / clock.spacing
-    lengths[clock.holes] = 1
-    series = (
-        values if values.ndim == 1 else pd.Series(values[:, 0]).ffill().bfill().values
-    )
-    across, repeats = np.flatnonzero(lengths > 1), series[1:] == series[:-1]
-    if len(across) and not repeats.all() and Moves(series, repeats).are_larger(across):
-        return replace(clock, lengths=np.maximum(lengths, 1))
-    return clock
 
 
 def _new_year_rows(dates: pd.DatetimeIndex) -> Iterator[int | None]:

@@ -54,6 +54,9 @@ def matching_columns(
     """Each state's column, by name or else by position, and what it is then called."""
     if all(names.count(state) == 1 for state in states):
         return [names.index(state) for state in states], tuple(states)
+    folded, wanted = ([name.casefold() for name in each] for each in (names, states))
+    if all(folded.count(state) == wanted.count(state) == 1 for state in wanted):
+        return [folded.index(state) for state in wanted], tuple(states)
     is_crossed = any(
         name in states and name != state
         for name, state in zip(names, states, strict=False)

@@ -26,7 +26,7 @@ _NORMAL_SIZE = math.sqrt(2 / math.pi)
 _MOST_ROWS, _PIECE = 2**15, 2**11
 
 
-class Moves:
+class _Moves:
     """Each move's size, in deviations of the block of moves that it is in."""
 
     def __init__(self, values: FloatArray, repeats: BoolArray) -> None:
@@ -113,7 +113,7 @@ def stale_quotes(
         some = pieces[1:] == pieces[:-1]
     if len(some) - np.count_nonzero(some) < 8:
         return None
-    moves = Moves(pieces, some)
+    moves = _Moves(pieces, some)
     after_runs = (some[:-1] > some[1:]).nonzero()[0] + 1
     # The share of moves that follow a run is the chance of a repeat.
     chance = (len(after_runs) + 1) / (moves.count + 2)
@@ -129,7 +129,7 @@ def stale_quotes(
     if shortest > peg or b"\x01" * shortest not in repeats.tobytes():
         return None
     if len(some) < len(repeats):
-        moves = Moves(values, repeats)
+        moves = _Moves(values, repeats)
     if not moves.are_larger(_ends_of_runs(repeats, shortest)):
         return None
     lengths = run_lengths(repeats)

@@ -444,3 +444,9 @@ def test_a_held_walk_has_no_mean():
 def test_a_call_for_one_series_says_so(fit, call):
     with pytest.raises(ModelError, match="one-dimensional|for one series"):
         call(fit)
+
+
+def test_columns_are_matched_whatever_their_case(frame):
+    fit = EigenMEF(MultivariateOU()).fit(frame.set_axis(["a", "b"], axis=1))
+    turned = frame.set_axis(["A", "B"], axis=1)[["B", "A"]]
+    assert fit.apply(turned).llf == pytest.approx(fit.llf)

@@ -299,3 +299,11 @@ def test_the_study_prints_power_beside_size(capsys):
     study.main(["--paths", "40", "--only", "Means, kappa 0.3, 100 years"])
     *_, power, rival, _ = capsys.readouterr().out.split()
     assert float(power) > 0.9 * float(rival) > 0.8
+
+
+def test_a_misfitted_rate_beside_zero_does_not_pass_for_averaging():
+    paths = CIR().simulate(
+        [0.3, 0.03, 0.25], x0=0.03, nobs=480, dt=1 / 12, paths=80, rng=0
+    )
+    kinds = [EigenMEF(CIR()).fit(paths[k]).observed for k in paths]
+    assert kinds.count("averages") <= 1

@@ -339,10 +339,3 @@ def test_float_day_numbers_skip_weekends(fraction, walk):
     fitted = fit(series[:300], dt=1 / 252)
     assert fitted.sample.steps == fitted.apply(series[-8:]).sample.steps == 1 / 252
     assert fitted.forecast(10).index.equals(series.index[300:])
-
-
-def test_lost_weekdays_take_time_and_holidays_do_not(walk):
-    dates = pd.bdate_range("2000", periods=2500)
-    kept = np.random.default_rng(0).random(2500) > 0.06
-    assert as_sample(walk(dates)[kept]).span == pytest.approx(2499 / 252, abs=0.01)
-    assert as_sample(walk(dates[kept])).steps == 1 / 252
