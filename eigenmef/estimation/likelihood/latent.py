@@ -217,9 +217,10 @@ class _Search:
             f"The search found no maximum of {self.model.name}'s likelihood on this "
             f"data. The largest move, on {sample.label(row + 1)}, is "
             f"{moves.max() / self.starts.usual_move:,.0f} times the usual one. "
-            "Correct it if it is a bad "
-            f"quote{'' if self.model.sizes else ', or add jumps'}. Else choose a "
-            "simpler model, or hold a parameter with fixed={...}."
+            "Correct it if it is a bad quote. "
+            f"{np.mean(sample.start == sample.end):.0%} of the moves are zero: if the "
+            "quotes are coarse or move slowly, take fewer rows, as in data[::5]. Else "
+            "choose a simpler model."
         )
 
     def notes(self) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def failure_note(kind: str) -> str:
 
 
 def suspicion_note(kind: str, model: Model, is_eigenmef: bool) -> str:
-    argument = "model.diffusion" if model.needs_likelihood else "model"
+    argument = "base" if model.needs_likelihood else "model"
     call = "fit" if is_eigenmef else f"EigenMEF({argument}).fit"
     return (
         f"The rows are taken as points, but behave as {_SIGNS[kind]}, which biases "

@@ -102,12 +102,16 @@ class AddedPivots:
         if name == "jump_mean":
             dof = max(self._jump_count - 1, 1)
             return Student(value, error * math.sqrt(1 + 1 / dof), dof)
-        if name == "jump_sd":
+        # A large error beside many jumps is not that of a small sample.
+        is_small_sample = self.model.sizes and (
+            self._jump_count < 30 or 3 * error < value
+        )
+        if name == "jump_sd" and is_small_sample:
             total = value**2 + (blur := self._step_variance())
             spread = max(2 * (value * error) ** 2, total**2 / self._jump_count)
             dof = max(total**2 / spread - 1, 1)
             return Deviation(Gamma(total * (1 + 1 / dof), dof / 2, blur))
-        if name in ("mean_up", "mean_down"):
+        if name in ("mean_up", "mean_down") and is_small_sample:
             return Gamma(value, max((value / error) ** 2, 1))
         if name == "eps" and self.wandering_pvalue and "vol_kappa" in self._errors:
             # Its error is over vol_kappa, which is estimated, and about 4 / span high.
