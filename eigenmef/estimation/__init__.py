@@ -1,7 +1,7 @@
 """A folder an estimator. Each extends `Estimator`, and returns a `Solution`."""
 
 # Each of these registers the solver of its model.
-import eigenmef.estimation.linear_system
+import eigenmef.estimation.linear_system.solver
 import eigenmef.estimation.systems.solver  # noqa: F401
 from eigenmef.estimation.base import Estimator
 from eigenmef.estimation.eigen import EigenMEF

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenmef._types import FloatArray, Floats
-from eigenmef.hypothesis.scores import NormalScores
+from eigenmef.hypothesis.normal_scores import NormalScores
 from eigenmef.sample import Sample
 
 _KNOTS = 65

@@ -14,7 +14,7 @@ from eigenmef.exceptions import ModelError
 from eigenmef.models.multivariate import Multivariate, one_state_error
 from eigenmef.results.inference import Pivots, drift_students, profile_pivots
 from eigenmef.results.results import FitResults
-from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.results.scored_forecasts import ScoredForecasts
 from eigenmef.results.system_profile import SystemProfile
 from eigenmef.results.transitions import forecast_bands, gaussian_scores, last_state
 from eigenmef.sample import Sample

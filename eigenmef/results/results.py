@@ -27,7 +27,7 @@ from eigenmef.results.forecasting import (
 from eigenmef.results.inference import Inference
 from eigenmef.results.likelihood_ratio import LRTestResults, likelihood_ratio_test
 from eigenmef.results.passage import passage_table
-from eigenmef.results.scoring import ScoredForecasts, scored_forecasts
+from eigenmef.results.scored_forecasts import ScoredForecasts, scored_forecasts
 from eigenmef.results.summary import summarize, withheld_verdict
 from eigenmef.sample import Sample, on_clock_of
 

@@ -19,7 +19,7 @@ from eigenmef.laws.process import steps_at
 from eigenmef.models import Model
 from eigenmef.models.multivariate import Multivariate, one_state_error
 from eigenmef.results.estimate import Estimate
-from eigenmef.results.scoring import ScoredForecasts, elapsed
+from eigenmef.results.scored_forecasts import ScoredForecasts, elapsed
 from eigenmef.sample import Sample
 
 

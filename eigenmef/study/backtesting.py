@@ -17,7 +17,7 @@ from eigenmef.exceptions import DataError, EigenMEFWarning, EstimationError
 from eigenmef.models.multivariate import require_one_state
 from eigenmef.results import FitResults
 from eigenmef.results.forecasting import checked_alpha
-from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.results.scored_forecasts import ScoredForecasts
 from eigenmef.results.transitions import require_known_law
 from eigenmef.sample import Sample, as_sample
 from eigenmef.sample.labels import label_text

@@ -16,7 +16,7 @@ from eigenmef.sample import Sample
 from eigenmef.sample.numbers import check_levels
 from eigenmef.study.attempts import Cells
 from eigenmef.study.ledger import Ledger
-from eigenmef.study.running import stackable_shape, stacked_fits
+from eigenmef.study.stacked_windows import stackable_shape, stacked_fits
 from eigenmef.study.tasks import ERROR_SUFFIX, FitTask, Task, as_task, interval_level
 from eigenmef.study.workers import Workers
 

@@ -188,7 +188,7 @@ def test_a_series_that_ends_early_is_still_plotted(frame):
 def test_uneven_steps_are_weighed_a_few_at_a_time(monkeypatch):
     data = simulate(200, np.random.default_rng(0).exponential(0.05, 200))
     whole = LIKELIHOOD.fit(data)
-    monkeypatch.setattr("eigenmef.estimation.linear_system._PRODUCTS_AT_ONCE", 1)
+    monkeypatch.setattr("eigenmef.estimation.linear_system.solver._PRODUCTS_AT_ONCE", 1)
     assert_allclose(LIKELIHOOD.fit(data).cov_params(), whole.cov_params(), atol=1e-10)
 
 

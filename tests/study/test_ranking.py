@@ -6,7 +6,7 @@ import pytest
 
 from eigenmef import BreakTest, EigenMEF, MaximumLikelihood, compare, estimates_table
 from eigenmef.exceptions import DataError, EpsMismatchWarning, ModelError
-from eigenmef.hypothesis.scores import NormalScores
+from eigenmef.hypothesis.normal_scores import NormalScores
 from eigenmef.models import CIR, CKLS, StudentT, ThreeHalves, Vasicek
 
 PATH = CIR().simulate([1, 5, 1], x0=5, nobs=1000, dt=1 / 52, rng=0)

@@ -19,7 +19,7 @@ import numpy as np
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
 from eigenmef.estimation.likelihood.latent_starts import Starts, Values
-from eigenmef.estimation.likelihood.surface import (
+from eigenmef.estimation.likelihood.latent_surface import (
     MOST_LEVERAGE,
     Filters,
     Peak,

@@ -22,7 +22,7 @@ from eigenmef.hypothesis.bootstrap import (
 )
 from eigenmef.hypothesis.breaks.clustering import wandering_levels
 from eigenmef.hypothesis.lamperti import Lamperti, bounded_powers
-from eigenmef.hypothesis.scores import MEAN_ABS, NormalScores, whitener
+from eigenmef.hypothesis.normal_scores import MEAN_ABS, NormalScores, whitener
 from eigenmef.hypothesis.verdicts import Component
 
 #: The sample is cut into this many slices, and may break between any two that leave

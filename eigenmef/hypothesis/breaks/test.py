@@ -24,7 +24,7 @@ from eigenmef.hypothesis.breaks.scan import (
     slice_edges,
 )
 from eigenmef.hypothesis.breaks.summary import summarize
-from eigenmef.hypothesis.scores import NormalScores, checked_fit
+from eigenmef.hypothesis.normal_scores import NormalScores, checked_fit
 from eigenmef.hypothesis.verdicts import Combined, Component, component_level
 from eigenmef.report import Summarized, Summary, check_plots
 from eigenmef.results import FitResults

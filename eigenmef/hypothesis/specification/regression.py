@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.hypothesis.lamperti import Lamperti
-from eigenmef.hypothesis.scores import MEAN_ABS, NormalScores, whitener
+from eigenmef.hypothesis.normal_scores import MEAN_ABS, NormalScores, whitener
 
 # Below this p-value the model is rejected anyway, and what follows only places blame.
 _CLEAR = 1e-3

@@ -15,7 +15,7 @@ from eigenmef.hypothesis.bootstrap import (
     residuals_given,
 )
 from eigenmef.hypothesis.lamperti import Lamperti, bounded_powers
-from eigenmef.hypothesis.scores import NormalScores
+from eigenmef.hypothesis.normal_scores import NormalScores
 from eigenmef.hypothesis.specification.regression import (
     Regression,
     Regressors,

@@ -14,7 +14,7 @@ from eigenmef._seeds import as_generator
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray, Seed
 from eigenmef.exceptions import DataError
-from eigenmef.hypothesis.scores import (
+from eigenmef.hypothesis.normal_scores import (
     MEAN_ABS,
     GaussianScores,
     NormalScores,

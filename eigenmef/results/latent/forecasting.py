@@ -16,7 +16,7 @@ from eigenmef.models.latent import Latent
 from eigenmef.results.estimate import Estimate
 from eigenmef.results.latent.rows import posterior_of, rows_of
 from eigenmef.results.latent.widening import error_widening, narrowed
-from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.results.scored_forecasts import ScoredForecasts
 from eigenmef.sample import Sample
 
 MOST_STEPS = 10_000

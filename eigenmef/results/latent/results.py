@@ -24,7 +24,7 @@ from eigenmef.results.latent.forecasting import forecast_bands, scored_forecasts
 from eigenmef.results.latent.intervals import AddedPivots
 from eigenmef.results.latent.rows import posterior_of, rows_of
 from eigenmef.results.results import FitResults
-from eigenmef.results.scoring import ScoredForecasts
+from eigenmef.results.scored_forecasts import ScoredForecasts
 from eigenmef.sample import Sample
 
 if TYPE_CHECKING:

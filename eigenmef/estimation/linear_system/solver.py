@@ -18,7 +18,7 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, IntArray
-from eigenmef.estimation.autoregression import (
+from eigenmef.estimation.linear_system.autoregression import (
     check_rates_show,
     continuous_form,
     regress,

@@ -14,8 +14,8 @@ from scipy.linalg import solve_triangular
 
 from eigenmef._types import FloatArray
 from eigenmef.estimation.chart import Chart, curves_near
+from eigenmef.estimation.likelihood.bhhh import Box, Height, climb
 from eigenmef.estimation.problem import Problem
-from eigenmef.estimation.scoring import Box, Height, climb
 from eigenmef.laws import Stretch
 from eigenmef.laws.latent import Filter, Rows
 from eigenmef.models.latent import Latent

@@ -1,0 +1,1 @@
+"""The root for `MultivariateOU`: a vector autoregression, then scoring from it."""
