@@ -35,7 +35,7 @@ _NOTES = {
     "chi-square": "",
     "chi-bar-square": " The null lies on a bound, so the law is an even mixture of "
     "chi-squares (Self and Liang 1987).",
-    "unidentified under the null": " Without its jumps or its stochastic volatility, "
+    "nonstandard": " Without its jumps or its stochastic volatility, "
     "the model's other parameters for them have no effect (Davies 1987). The law is "
     "then near a chi-square with 2 degrees of freedom for each such part.",
     "simulated": " The null restricts a drift that reverts slowly or not at all, so "
@@ -62,7 +62,7 @@ class LRTestResults(Summarized):
     ----------
     statistic : float
         Twice the log-likelihood that the restrictions cost.
-    law : {"chi-square", "chi-bar-square", "simulated", "unidentified under the null"}
+    law : {"chi-square", "chi-bar-square", "simulated", "nonstandard"}
         What ``pvalue`` is a tail of.
     """
 
@@ -131,7 +131,7 @@ def likelihood_ratio_test(
     statistic = max(2 * (fit._maximum - null._maximum), 0.0)
     law, pvalue = "chi-square", _tail(df, statistic)
     if method is None and lost:
-        law = "unidentified under the null"
+        law = "nonstandard"
         pvalue = absence_pvalue(statistic, lost, df - sum(lost.values()))
     elif method is None and not (model.needs_likelihood and model.uses_time):
         with np.errstate(all="ignore"):

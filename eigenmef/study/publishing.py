@@ -32,7 +32,7 @@ _FOOT = {"nobs": "Transitions", "llf": "Log-likelihood", "aic": "AIC", "bic": "B
 _FOOT |= {"lr_statistic": "LR statistic", "lr_df": "LR df"}
 _TESTS = {"lr_pvalue": "LR p-value", "spec_pvalue": "Spec. p-value"}
 _SUFFIXES = ("", ERROR_SUFFIX, *INTERVAL_SUFFIXES, PVALUE_SUFFIX)
-_SHOWN_PVALUE = "lr_pvalue_shown"
+_SHOWN_PVALUE, _LAW = "lr_pvalue_shown", "lr_law"
 _STAR_LEVELS = (0.1, 0.05, 0.01)
 #: The key in a frame's ``attrs`` of each row's `meanings`.
 MEANINGS = "meanings"
@@ -262,7 +262,7 @@ def _cells(
         yield from (
             (f"lr_{k}", getattr(test, k)) for k in ("statistic", "df", "pvalue")
         )
-        yield _SHOWN_PVALUE, test._shown_pvalue
+        yield from ((_SHOWN_PVALUE, test._shown_pvalue), (_LAW, test.law))
 
 
 def _stars(fits: pd.DataFrame, name: str, beside_interval: bool) -> list[str]:
@@ -317,6 +317,9 @@ def _foot(fits: pd.DataFrame, names: list[str]) -> list[Line]:
         for name, label in _TESTS.items()
         if name in fits
     ]
+    # A p-value from another law than the chi-square would look like an error.
+    if _LAW in fits and (fits[_LAW].dropna() != "chi-square").any():
+        lines.append(("LR law", [as_cell(cell) for cell in fits[_LAW]]))
     if "observed" in fits and fits["observed"].isin(["noisy", "averages"]).any():
         lines.append(("Observed", [as_cell(cell) for cell in fits["observed"]]))
     if any(notes := _notes(fits, names)):

@@ -210,6 +210,7 @@ def test_a_variance_that_does_not_revert_has_no_level():
 def test_likelihood_ratios_between_the_families(prices, bates):
     merton, kou = (MaximumLikelihood(m).fit(prices) for m in (Merton(), Kou()))
     assert bates.lr_test(merton).pvalue < 1e-6
+    assert "nonstandard" in str(em.estimates_table([bates, merton], against=bates))
     test = merton.lr_test({"jump_mean": 0})
     assert (test.df, test.law) == (1, "chi-square")
     with pytest.raises(ModelError, match="not nested"):
