@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from eigenmef._types import FloatArray, Floats
+from eigenmef.laws.process import steps_at
 from eigenmef.models import Model
 from eigenmef.results.transitions import Transitions, transitions_of
 from eigenmef.sample import Sample
@@ -85,8 +86,7 @@ class Problem:
     def transitions(self, rows: slice) -> tuple[FloatArray, FloatArray, Floats]:
         """The start, end and step of some transitions."""
         sample = self.sample
-        steps = sample.steps if isinstance(sample.steps, float) else sample.steps[rows]
-        return sample.start[rows], sample.end[rows], steps
+        return sample.start[rows], sample.end[rows], steps_at(sample.steps, rows)
 
     def releasing(self, names: tuple[str, ...]) -> Problem:
         """The problem in which these parameters are free too."""

@@ -46,7 +46,7 @@ def as_state(model: Process, x0: Any, name: str = "x0") -> float:
 
 
 def steps_at(steps: Floats, rows: Any) -> Floats:
-    """The lengths of some steps, where one number stands for all."""
+    """Some rows of a value that each step has, where one number may stand for all."""
     return steps[rows] if np.ndim(steps) else steps
 
 

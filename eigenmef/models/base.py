@@ -24,6 +24,7 @@ from eigenmef.laws import (
     eigenvalues,
     simulate,
 )
+from eigenmef.models.generic import generic_point
 
 Params: TypeAlias = Mapping[str, float] | pd.Series | Sequence[float] | FloatArray
 
@@ -273,7 +274,7 @@ class Model(ABC):
         return self.structure(*self.pick(argument_names(self.structure), point))
 
     def _check_structure(self) -> None:
-        point = 0.7 + np.arange(len(self.point_names)) / 16
+        point = generic_point(self.point_names)
         if (pearson := self._structure_at(point)) is None:
             return
         x = Stretch.central(*self.support).inverse(np.linspace(-1.9, 2.1, 9))

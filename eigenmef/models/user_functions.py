@@ -25,6 +25,7 @@ import pandas as pd
 
 from eigenmef._types import FloatArray, Floats
 from eigenmef.exceptions import ModelError
+from eigenmef.models.generic import generic_point
 
 #: How the math module's errors begin where numpy gives NaN; the last four from 3.14 on.
 _DOMAIN = (
@@ -139,7 +140,7 @@ class StateFunction:
 
     def _agrees_on_arrays(self, given: tuple[Any, ...], varying: Floats) -> bool:
         # Generic parameters, since a zero may hide a term that is not elementwise.
-        probes: list[Any] = [np.float64(0.7 + j / 16) for j in range(len(given))]
+        probes: list[Any] = list(generic_point(range(len(given))))
         for k in varying:
             probes[k] = np.linspace(given[k].min(), given[k].max(), 3)
             probes[k].flags.writeable = False

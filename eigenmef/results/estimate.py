@@ -133,6 +133,16 @@ class Estimate(SampleResults):
         return float(self.point[-1])
 
     @property
+    def _values(self) -> dict[str, float]:
+        """The whole point, by name."""
+        return dict(zip(self.diffusion.point_names, self.point, strict=True))
+
+    @property
+    def _drift_count(self) -> int:
+        """How many of the drift's parameters have an error."""
+        return sum(k < len(self.diffusion.drift_names) for k in self.free)
+
+    @property
     def _index(self) -> pd.Index:
         return _labels(self.names).view()
 

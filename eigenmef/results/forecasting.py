@@ -15,6 +15,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
 from eigenmef._types import FloatArray, Floats
@@ -92,6 +93,16 @@ def forecast_bounds(
             fit, origin, times, below, median, above, parameter_uncertainty
         )
         return mean, *wider.bounds(lower, upper, ndtri(tails)[:, None])
+
+
+def forecast_frames(
+    dates: pd.Index, mean: FloatArray, lowers: FloatArray, uppers: FloatArray
+) -> list[pd.DataFrame]:
+    """What `FitResults.forecast` returns, for each row of the bounds."""
+    return [
+        pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
+        for lower, upper in zip(lowers, uppers, strict=True)
+    ]
 
 
 class Widening(NamedTuple):

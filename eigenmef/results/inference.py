@@ -339,8 +339,7 @@ class Inference(Estimate):
         (2, 498)
         """
         wald = self.wald_test(r_matrix)
-        in_drift = sum(k < len(self.diffusion.drift_names) for k in self.free)
-        df_denom = (self.source or self).sample.end.size - in_drift
+        df_denom = (self.source or self).sample.end.size - self._drift_count
         return FTestResults(
             wald.hypothesis, wald.statistic / wald.df, wald.df, df_denom
         )
@@ -452,9 +451,8 @@ def _drift_pivots(fit: Estimate, drift: list[int], dof: float) -> Pivots:
     if len(drift) <= 2 and (line := straight_line(fit)) is not None:
         linear = LinearDrift(FittedLine(fit, line, drift), dof)
         if tabulated := linear.pivots():
-            values = dict(zip(fit.diffusion.point_names, fit.point, strict=True))
             rate = linear.fitted.pair[0]
-            is_kappa = math.isclose(values.get("kappa", 0), rate, rel_tol=1e-6)
+            is_kappa = math.isclose(fit._values.get("kappa", 0), rate, rel_tol=1e-6)
             name = "kappa" if is_kappa else "rate"
             return Pivots(tabulated, "table", linear.rate, name)
     return profile_pivots(Profile(fit, drift, drift_students(fit, drift, dof)))

@@ -18,6 +18,7 @@ from eigenmef.laws import has_exact_law, log_density
 from eigenmef.laws.closure import is_frequency
 from eigenmef.models import Diffusion
 from eigenmef.models.custom import MAX_PARAMETERS
+from eigenmef.models.generic import generic_point
 from eigenmef.models.multivariate import Multivariate
 from eigenmef.models.system import Timed
 from eigenmef.report import Summarized, Summary, Table
@@ -221,8 +222,7 @@ def _refitted(fit: Any, values: dict[str, float]) -> Estimate:
         )
     held = {n: fit.fixed[n] for n in model.level_names if n not in estimated} | values
     # Not at the estimates, where a term that matters may be lost in rounding.
-    known = fit.fixed | held
-    point = np.array([known.get(name, 0.7 + k / 16) for k, name in enumerate(names)])
+    point = generic_point(names, fit.fixed | held)
     # With kappa = 0 there is no mu either: the null is one of no drift.
     drift = _in_drift(fit)
     with np.errstate(all="ignore"):
@@ -263,8 +263,7 @@ def _bounds_met(fit: Any, null: Estimate) -> int:
 
 def _guesses(fit: Estimate, null: Estimate) -> tuple[FloatArray, FloatArray]:
     """Where the null may lie in the larger model: first, where their names agree."""
-    values = dict(zip(null.diffusion.point_names, null.point, strict=True))
-    names, point = fit.diffusion.point_names, fit.point.copy()
+    values, names, point = null._values, fit.diffusion.point_names, fit.point.copy()
     for k in fit._estimated:
         point[k] = values.get(names[k], 0.0)
     return point, fit.point

@@ -138,7 +138,7 @@ class _Nearby:
             self._rate = None
         else:
             # A lone parameter, such as a rate of growth, has next to no bias.
-            has_level = sum(k < len(fit.diffusion.drift_names) for k in free) > 1
+            has_level = fit._drift_count > 1
             unbiased = line.rate - line.bias * has_level
             self._rate = self._rate or Student(unbiased, self._error, dof)
             # The first score alone is to move the rate, and upwards.

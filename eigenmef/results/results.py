@@ -22,6 +22,7 @@ from eigenmef.results.forecasting import (
     ForecastOrigin,
     checked_alpha,
     forecast_bounds,
+    forecast_frames,
     warn_if_explosive,
 )
 from eigenmef.results.inference import Inference
@@ -309,13 +310,8 @@ class FitResults(Summarized, Inference):
             origin = origin._replace(state=as_state(self.diffusion, x0), variance=0.0)
         dates, times = self.sample.future_index(steps), self.sample.horizons(steps)
         warn_if_explosive(fit, times[-1])
-        mean, *bounds = forecast_bounds(
-            fit, origin, times, alphas, parameter_uncertainty
-        )
-        return [
-            pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
-            for lower, upper in zip(*bounds, strict=True)
-        ]
+        bands = forecast_bounds(fit, origin, times, alphas, parameter_uncertainty)
+        return forecast_frames(dates, *bands)
 
     def _scored_forecasts(
         self, sample: Sample, first: int, horizon: int, alpha: float

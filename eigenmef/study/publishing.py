@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eigenmef.models import Model
+from eigenmef.models.generic import generic_point
 from eigenmef.report import Table
 from eigenmef.report.cells import DIGITS, MOST_DIGITS, Cell, as_cell, as_label, show
 from eigenmef.results import FitResults
@@ -169,7 +170,7 @@ def _is_alike(name: str, one: Model, other: Model, sample: Sample) -> bool:
     if one is other or name not in other.point_names:
         return one is other
     names = sorted({*one.point_names, *other.point_names})
-    values = {each: 0.7 + k / 16 for k, each in enumerate(names)}
+    values = dict(zip(names, generic_point(names), strict=True))
 
     def effect(model: Model) -> Any:
         x, point = sample.start[:8], np.array([values[n] for n in model.point_names])

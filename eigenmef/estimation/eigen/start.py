@@ -15,6 +15,7 @@ from eigenmef.estimation.eigen.failures import noiseless
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import ModelError
 from eigenmef.models import Model
+from eigenmef.models.generic import generic_point
 
 _BINS, _POOLS, _GUARDS = 64, 24, 33
 _MOST_ROWS = 2**20
@@ -180,7 +181,7 @@ def _units(
     ``degree``, or of any if None. Without a solution, every unit is 1.
     """
     size, (low, high) = len(model.point_names), model.support
-    x, point = np.linspace(1.1, 2.0, size + 3), 0.7 + np.arange(size) / 16
+    x, point = np.linspace(1.1, 2.0, size + 3), generic_point(model.point_names)
     if not (low < x[0] and x[-1] < high):
         return 1.0, np.ones(size)
     up, down = 1 + 1e-5, 1 - 1e-5

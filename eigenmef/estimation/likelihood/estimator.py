@@ -16,6 +16,7 @@ from eigenmef.estimation.observed.solver import filtered_root
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import ModelError
+from eigenmef.models.generic import generic_point
 from eigenmef.models.latent import Latent
 from eigenmef.results import FitResults
 
@@ -136,8 +137,7 @@ def _is_gaussian(problem: Problem) -> bool:
     """Whether the drift is a line and the volatility constant, whatever is free."""
     model, values = problem.model, problem.sample.values
     x = np.linspace(values.min(), values.max(), 9)
-    names = enumerate(model.point_names)
-    point = np.array([problem.known.get(name, 0.7 + k / 16) for k, name in names])
+    point = generic_point(model.point_names, problem.known)
     with np.errstate(all="ignore"):
         drift, sigma = model.b(x, point) + 0 * x, model.sigma(x, point) + 0 * x
     is_line = np.abs(np.diff(drift, 2)).max() <= 1e-12 * np.abs(drift).max()

@@ -19,6 +19,7 @@ from eigenmef.estimation.newton import Density, Search, Summit
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.laws import TransitionDensity
+from eigenmef.models.generic import generic_point
 
 # For each transition: a few seconds' worth on a few thousand.
 _MOST_STRAIN, _FEWEST_ROWS = 1200, 2500
@@ -105,7 +106,7 @@ def _is_exponent(problem: Problem, k: int) -> bool:
     """Whether entry ``k`` changes the drift's shape, and not only a term's size."""
     model, values = problem.model, problem.sample.start
     x = np.linspace(values.min(), values.max(), 5)
-    point = 0.7 + np.arange(len(model.point_names)) / 16
+    point = generic_point(model.point_names)
     step = np.eye(len(point))[k] / 4
     drifts = np.array([model.b(x, point + j * step) + 0 * x for j in range(3)])
     change, bend = np.diff(drifts, axis=0)[0], np.diff(drifts, 2, axis=0)[0]

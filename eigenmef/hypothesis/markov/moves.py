@@ -10,6 +10,7 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
+from eigenmef.laws.process import steps_at
 from eigenmef.nonparametric.volatility_patterns import FEWEST_DAYS
 from eigenmef.sample import Sample
 from eigenmef.sample.calendars import as_dates, day_numbers
@@ -84,15 +85,11 @@ class Moves:
                 self,
                 start=self.start[rows],
                 end=self.end[rows],
-                root_steps=_part(self.root_steps, rows),
-                ticks=_part(self.ticks, rows),
+                root_steps=steps_at(self.root_steps, rows),
+                ticks=steps_at(self.ticks, rows),
                 joined=self.joined[rows.start : rows.stop - 1],
                 groupings={name: each[rows] for name, each in self.groupings.items()},
             )
-
-
-def _part(values: Floats, rows: slice) -> Floats:
-    return values[rows] if np.ndim(values) else values
 
 
 def _pole(start: FloatArray, end: FloatArray) -> float | None:

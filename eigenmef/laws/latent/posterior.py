@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from eigenmef._types import FloatArray, Floats, IntArray
 from eigenmef.laws.coordinates import Stretch
 from eigenmef.laws.latent.chain import Grid, Move
 from eigenmef.laws.latent.filter import Block, Filter
+from eigenmef.laws.latent.jumps import Jumps
 from eigenmef.laws.latent.mixture import Outcome, conditional_mean
 from eigenmef.laws.latent.step import Step
 from eigenmef.laws.origins import increasing_roots
@@ -45,6 +46,10 @@ class Posterior:
         has_variance = self.filter.model.variance(self.point)
         return self.filter.chain(self.point) if has_variance else None
 
+    @cached_property
+    def jumps(self) -> Jumps | None:
+        return self.filter.model.jumps(self.point)
+
     def predictions(self, first: int = 0) -> Iterator[Prediction]:
         """For each block of the rows from ``first`` on."""
         for rows in self.filter.blocks(first):
@@ -53,7 +58,7 @@ class Posterior:
 
     def hidden(self) -> Hidden:
         """By the backward pass of Baum and others (1970)."""
-        density, jumps = self.filter, self.filter.model.jumps(self.point)
+        density, jumps = self.filter, self.jumps
         found = Hidden(*np.outer([1, 1, 0], np.ones(density.count)))
         later = None
         for rows in reversed(density.blocks()):
@@ -120,11 +125,8 @@ class Prediction:
 
     @cached_property
     def mean(self) -> FloatArray:
-        density = self.posterior.filter
-        jumps, steps = (
-            density.model.jumps(self.posterior.point),
-            steps_at(density.steps, self.rows),
-        )
+        density, jumps = self.posterior.filter, self.posterior.jumps
+        steps = steps_at(density.steps, self.rows)
         return conditional_mean(density.model.diffusion, self._step, steps, jumps)
 
     @cached_property
@@ -142,62 +144,51 @@ class Prediction:
 
     def normal_scores(self, end: FloatArray, which: Floats = slice(None)) -> FloatArray:
         """The normal quantile of the distribution function, for some of the rows."""
-        density, point, chain = (
-            self.posterior.filter,
-            self.posterior.point,
-            self.posterior.chain,
-        )
-        rows, jumps = self.rows[which], density.model.jumps(point)
-        outcome = density.outcome(point, rows, end)
-        if self.law is None or chain is None:
-            return _scores(outcome.cdf(jumps, density.most))
-        law, cdf = self.law[which], np.empty(len(rows))
-        for some, move, weights, z in self._normals(outcome, which):
-            # Most normals have next to no weight, and only their side matters.
-            below, used = (z > 0).astype(float), weights > 1e-11
-            below[used], part = ndtr(z[used]), outcome.at(some)
-            cdf[some] = part.calm(jumps) * np.vecdot(weights, below)
-            if jumps:
-                by_node = part.jump_cdf(jumps, np.c_[move.average], density.most)
-                cdf[some] += np.vecdot(law[some], by_node.T)
-        return _scores(cdf)
+        posterior = self.posterior
+        outcome = posterior.filter.outcome(posterior.point, self.rows[which], end)
+        if self.law is None:
+            cdf = outcome.cdf(posterior.jumps, posterior.filter.most)
+        else:
+            cdf = self._mixed(outcome, which, _normal_cdfs, Outcome.jump_cdf)
+        return ndtri(cdf.clip(_SMALLEST, 1 - _SMALLEST))
 
     def log_density(self, end: FloatArray) -> FloatArray:
-        density, point, chain = (
-            self.posterior.filter,
-            self.posterior.point,
-            self.posterior.chain,
-        )
-        outcome, jumps = (
-            density.outcome(point, self.rows, end),
-            density.model.jumps(point),
-        )
-        if self.law is None or chain is None:
-            return outcome.log_density(jumps, 1.0, density.most)
-        total = np.empty(len(end))
-        for some, move, weights, z in self._normals(outcome, slice(None)):
-            heights = np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi * move.normals.variance)
-            part = outcome.at(some)
-            total[some] = part.calm(jumps) * np.vecdot(weights, heights)
-            if jumps:
-                by_node = part.jump_density(jumps, np.c_[move.average], density.most)
-                total[some] += np.vecdot(self.law[some], by_node.T)
+        posterior = self.posterior
+        outcome = posterior.filter.outcome(posterior.point, self.rows, end)
+        if self.law is None:
+            return outcome.log_density(posterior.jumps, 1.0, posterior.filter.most)
+        total = self._mixed(outcome, slice(None), _normal_pdfs, Outcome.jump_density)
         return np.log(total + 1e-300) + outcome.log_slope
 
-    def _normals(
-        self, outcome: Outcome, which: Floats
-    ) -> Iterator[tuple[IntArray, Move, FloatArray, FloatArray]]:
-        """For a few like rows: their move; each of its normals' weights and scores."""
+    def _mixed(
+        self,
+        outcome: Outcome,
+        which: Floats,
+        without_jump: Callable[[FloatArray, FloatArray, FloatArray], FloatArray],
+        with_jump: Callable[[Outcome, Jumps, Floats, int], FloatArray],
+    ) -> FloatArray:
+        """A density or a distribution function, averaged over the variance's law.
+
+        ``without_jump`` takes the scores, variances and weights of a move's normals.
+        """
         assert self.law is not None and self.posterior.chain is not None
+        jumps, most = self.posterior.jumps, self.posterior.filter.most
         law, kinds = self.law[which], self.posterior.filter.kinds[self.rows[which]]
         shock = outcome.shock + outcome.ito * self._level[which]
+        total = np.empty(len(law))
         for kind in np.unique(kinds):
             move, alike = self.posterior.chain[1][kind], np.flatnonzero(kinds == kind)
             start, weight, mean, variance = move.normals
             weight = weight / np.bincount(start, weight)[start]
             for some in (alike[slab] for slab in blocks(len(alike), _SLAB)):
                 z = (np.c_[shock[some]] - mean) * variance**-0.5
-                yield some, move, law[some].take(start, axis=1) * weight, z
+                weights, part = law[some].take(start, axis=1) * weight, outcome.at(some)
+                by_normal = without_jump(z, variance, weights)
+                total[some] = part.calm(jumps) * np.vecdot(weights, by_normal)
+                if jumps:
+                    by_node = with_jump(part, jumps, np.c_[move.average], most)
+                    total[some] += np.vecdot(law[some], by_node.T)
+        return total
 
     def quantiles(self, probabilities: Floats) -> FloatArray:
         """A row for each probability."""
@@ -219,5 +210,12 @@ class Prediction:
         return state(sizes, np.arange(count))
 
 
-def _scores(cdf: FloatArray) -> FloatArray:
-    return ndtri(cdf.clip(_SMALLEST, 1 - _SMALLEST))
+def _normal_cdfs(z: FloatArray, _: FloatArray, weights: FloatArray) -> FloatArray:
+    # Most normals have next to no weight, and only their side matters.
+    below, used = (z > 0).astype(float), weights > 1e-11
+    below[used] = ndtr(z[used])
+    return below
+
+
+def _normal_pdfs(z: FloatArray, variance: FloatArray, _: FloatArray) -> FloatArray:
+    return np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi * variance)

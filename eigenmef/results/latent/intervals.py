@@ -35,10 +35,6 @@ class AddedPivots:
     absence: Mapping[str, float]
 
     @cached_property
-    def _values(self) -> dict[str, float]:
-        return dict(zip(self.model.point_names, self.fit.point, strict=True))
-
-    @cached_property
     def _errors(self) -> dict[str, float]:
         """Never below the Hessian's, since a few rows may hold all the scores."""
         fit = self.fit
@@ -55,7 +51,7 @@ class AddedPivots:
                 continue
             pivot: Pivot | None = None
             if name in self._errors or (
-                name == "jump_sd" and self._values["intensity"]
+                name == "jump_sd" and self.fit._values["intensity"]
             ):
                 pivot = self._pivot(name, self._errors.get(name, 0.0))
             for switch, pvalue in self._doubts(name):
@@ -74,7 +70,7 @@ class AddedPivots:
         """That of a variance that does not revert; zero where there is no question."""
         if self.absence.get("vol_eps", 1) > 0.05 or "vol_kappa" in self.fit.fixed:
             return 0.0
-        rate, sample = self._values["vol_kappa"], self.fit.sample
+        rate, sample = self.fit._values["vol_kappa"], self.fit.sample
         if "vol_kappa" in self.fit.at_bound and rate * sample.dt < 0.01:
             return 1.0
         return min(2 * unit_root_pvalue(rate * sample.span), 1)
@@ -83,7 +79,10 @@ class AddedPivots:
         """Each parameter whose zero would leave this one unbounded, and its p-value."""
         for part, names in self.model.parts.items():
             if name in names:
-                yield part, self.absence.get(part, 0.0) if self._values[part] else 1.0
+                yield (
+                    part,
+                    self.absence.get(part, 0.0) if self.fit._values[part] else 1.0,
+                )
         # One jump says nothing of the law of their sizes.
         is_size = name in ("jump_mean", "jump_sd") and "jump_sd" not in self.fit.fixed
         if is_size and self._jump_count < 1.5:
@@ -94,11 +93,11 @@ class AddedPivots:
 
     @property
     def _jump_count(self) -> float:
-        return self._values["intensity"] * self.fit.sample.span
+        return self.fit._values["intensity"] * self.fit.sample.span
 
     def _pivot(self, name: str, error: float) -> Pivot:
         """Normal in a log or logit scale; the sizes of jumps as in a small sample."""
-        value, dof = self._values[name], math.inf
+        value, dof = self.fit._values[name], math.inf
         if name == "jump_mean":
             dof = max(self._jump_count - 1, 1)
             return Student(value, error * math.sqrt(1 + 1 / dof), dof)
@@ -115,7 +114,7 @@ class AddedPivots:
             return Gamma(value, max((value / error) ** 2, 1))
         if name == "eps" and self.wandering_pvalue and "vol_kappa" in self._errors:
             # Its error is over vol_kappa, which is estimated, and about 4 / span high.
-            rate = self._values["vol_kappa"]
+            rate = self.fit._values["vol_kappa"]
             error *= 1 + 4 / (rate * self.fit.sample.span)
             dof = max((rate / self._errors["vol_kappa"]) ** 2 / 2, 1)
         stretch = Stretch(*self.model.ranges.get(name, _POSITIVE), value)

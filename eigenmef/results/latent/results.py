@@ -18,7 +18,7 @@ from eigenmef.laws.process import as_state
 from eigenmef.models.latent import Latent
 from eigenmef.report import latent_plots
 from eigenmef.results import inference
-from eigenmef.results.forecasting import warn_if_explosive
+from eigenmef.results.forecasting import forecast_frames, warn_if_explosive
 from eigenmef.results.inference import Pivots
 from eigenmef.results.latent.forecasting import forecast_bands, scored_forecasts
 from eigenmef.results.latent.intervals import AddedPivots
@@ -147,10 +147,6 @@ class LatentResults(FitResults):
     def _added(self) -> AddedPivots:
         return AddedPivots(self, self.diffusion, self._absence)
 
-    @property
-    def _values(self) -> dict[str, float]:
-        return dict(zip(self.diffusion.point_names, self.point, strict=True))
-
     def _findings(self, alpha: float) -> Iterator[str]:
         model, values = self.diffusion, self._values
         absent = {p: v for p, v in self._absence.items() if v >= alpha or not values[p]}
@@ -197,13 +193,10 @@ class LatentResults(FitResults):
         if not model.uses_time:
             warn_if_explosive(fit, sample.horizons(steps)[-1])
         with np.errstate(all="ignore"):
-            mean, *bounds = forecast_bands(
+            bands = forecast_bands(
                 fit, model, sample, state, steps, alphas, parameter_uncertainty
             )
-        return [
-            pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, dates)
-            for lower, upper in zip(*bounds, strict=True)
-        ]
+        return forecast_frames(dates, *bands)
 
     def _scored_forecasts(
         self, sample: Sample, first: int, horizon: int, alpha: float

@@ -25,8 +25,7 @@ def error_widening(
     model = fit.diffusion
     if model.uses_time:
         # No line stands for such a drift, so each estimate costs as in a regression.
-        count = sum(k < len(model.drift_names) for k in fit.free)
-        ratio = 1 + count / fit.nobs * (sd / first_sd) ** 2
+        ratio = 1 + fit._drift_count / fit.nobs * (sd / first_sd) ** 2
     else:
         spread = mean - sd, mean, mean + sd
         ratio = widening(fit, ForecastOrigin(x0), times, *spread, True).ratio
