@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from eigenmef._arguments import as_number
 from eigenmef.estimation.families import family_of
 from eigenmef.estimation.observed.kinds import (
     NOISY,
@@ -19,7 +20,7 @@ from eigenmef.estimation.observed.kinds import (
 )
 from eigenmef.exceptions import DataError, ModelError
 from eigenmef.inference.sandwich import COV_TYPES, CovarianceChoice
-from eigenmef.models.base import Model, Params, as_number
+from eigenmef.models.base import Model, Params
 from eigenmef.models.multivariate import Multivariate
 from eigenmef.results import FitResults
 from eigenmef.sample import Sample, one_series, several_series

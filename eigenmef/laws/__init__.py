@@ -28,9 +28,6 @@ each step's method at ``point``, for exact and numerical laws alike.
     The log density of every transition at any point. It is smooth in the point, so
     finite differences are safe; complex steps are not. It is never NaN and does not
     warn: where the model is undefined at the data it is ``-inf``.
-``density.suits(other)``
-    Whether the frozen choices are accurate at ``other``. If not at a maximum, build
-    the density again there and go on.
 ``density.strain``
     The work spent so far on transitions that no method serves well. It grows fast
     where the model is far from the data, and a search should then give up.

@@ -13,7 +13,6 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import FloatArray, Floats, IntArray
-from eigenmef.exceptions import ModelError
 from eigenmef.laws.chain import EigenSum
 from eigenmef.laws.exact import exact_law, normal_log_density
 from eigenmef.laws.expansion import Expansion
@@ -70,17 +69,6 @@ class TransitionDensity:
     def strain(self) -> int:
         """`SmallNoise.work` so far, if that leaves some transition far off."""
         return self._law.strain if self._law else 0
-
-    def suits(self, point: FloatArray) -> bool:
-        """Whether the frozen choices give the likelihood that new ones would."""
-        if self.is_exact:
-            return True
-        try:
-            fresh = log_density(self._model, point, *self._transitions)
-        except ModelError:
-            return False
-        gap = float(self(point).sum()) - float(fresh.sum())
-        return abs(gap) < 0.005 + 1e-6 * len(fresh)
 
 
 def log_density(

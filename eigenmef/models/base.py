@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from eigenmef._arguments import as_number as as_number
+from eigenmef._arguments import as_number
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.laws import (

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from eigenmef._arguments import as_number
 from eigenmef._types import Floats
 from eigenmef.exceptions import ModelError
 from eigenmef.laws import IDENTITY, Coordinate, Pearson, power
-from eigenmef.models.base import Model, as_number
+from eigenmef.models.base import Model
 
 POSITIVE = (0.0, math.inf)
 

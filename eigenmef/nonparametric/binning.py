@@ -14,6 +14,7 @@ import numpy as np
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
 from eigenmef.exceptions import DataError
+from eigenmef.laws.process import steps_at
 
 KERNEL_AREA = math.sqrt(2 * math.pi)
 NODES_PER_BANDWIDTH = 14
@@ -75,9 +76,7 @@ class Lattice:
         """The same from empty totals, for whole arrays."""
         totals = self.zeros(len(weights))
         for rows in blocks(len(states)):
-            self.add(
-                totals, states[rows], [w[rows] if np.ndim(w) else w for w in weights]
-            )
+            self.add(totals, states[rows], [steps_at(w, rows) for w in weights])
         return totals
 
     def read(self, sums: Iterable[FloatArray], points: FloatArray) -> list[FloatArray]:

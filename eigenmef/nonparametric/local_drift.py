@@ -8,6 +8,7 @@ import numpy as np
 
 from eigenmef._blocks import blocks
 from eigenmef._types import BoolArray, FloatArray, Floats, IntArray
+from eigenmef.laws.process import steps_at
 from eigenmef.nonparametric.local_volatility import (
     OUTLIER,
     RUN,
@@ -42,7 +43,7 @@ class _Regression:
 
     def basis(self, rows: Floats, terms: int, weights: Floats = 1.0) -> FloatArray:
         middle, radius = self._range
-        exposure = self.exposure[rows] if np.ndim(self.exposure) else self.exposure
+        exposure = steps_at(self.exposure, rows)
         places = (self.states[rows] - middle) / radius
         return chebyshev_rows(places, weights * exposure, terms)
 

@@ -52,10 +52,10 @@ def by_move(by_run: Floats, rows: slice) -> Floats:
     return held.repeat(RUN)[: rows.stop - rows.start]
 
 
-def without_outliers(moves: FloatArray, out: FloatArray | None = None) -> FloatArray:
+def without_outliers(moves: FloatArray) -> FloatArray:
     """A copy with the outliers cut down, so that a jump hides no other."""
     deviations = np.sqrt(pilot_variances(moves))
-    trimmed = np.positive(moves, out=out)
+    trimmed = moves.copy()
     for rows in blocks(len(moves)):
         piece, deviation = trimmed[rows], by_move(deviations, rows)
         large = np.flatnonzero(np.abs(piece) > CAP * deviation)

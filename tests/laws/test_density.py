@@ -95,7 +95,6 @@ def test_a_typed_twin_has_the_exact_density_away_from_its_frozen_point(name, dt)
     assert exact.is_exact and not typed.is_exact
     np.testing.assert_allclose(typed(point), log_density(design.typed, point, *rows))
     np.testing.assert_allclose(typed(1.02 * point), exact(1.02 * point), atol=0.01)
-    assert typed.suits(point)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +121,6 @@ def test_a_frozen_density_is_minus_infinity_where_the_model_is_undefined():
     )
     for point in [1, 0, -1, 1], [1, 0, 0.1, -1], [np.nan, 0, 0.1, 1]:
         assert (density(np.array(point, float)) == -np.inf).all()
-        assert not density.suits(np.array(point, float))
 
 
 @pytest.mark.parametrize(

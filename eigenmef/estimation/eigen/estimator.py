@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenmef._arguments import as_number
 from eigenmef.estimation.base import Estimator
 from eigenmef.estimation.eigen.noiseless import noiseless_covariance
 from eigenmef.estimation.eigen.solver import one_step_root, root_within_bounds
@@ -19,7 +20,7 @@ from eigenmef.estimation.plan import plan_of
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import ModelError
-from eigenmef.models.base import Params, as_number
+from eigenmef.models.base import Params
 from eigenmef.models.multivariate import require_one_state
 from eigenmef.models.system import Integrated
 from eigenmef.results import FitResults
