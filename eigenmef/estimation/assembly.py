@@ -7,19 +7,13 @@ import warnings
 import numpy as np
 
 from eigenmef.estimation.families import family_of
-from eigenmef.estimation.observed.kinds import (
-    POINTS,
-)
+from eigenmef.estimation.observed.kinds import POINTS
 from eigenmef.estimation.plan import Plan
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EpsMismatchWarning, EstimationError
 from eigenmef.inference.dependence import has_second_lag
-from eigenmef.inference.sandwich import (
-    Sandwich,
-    influential_rows,
-    sandwich,
-)
+from eigenmef.inference.sandwich import Sandwich, influential_rows, sandwich
 from eigenmef.results.estimate import Method
 from eigenmef.results.results import FitResults
 from eigenmef.results.summary import mismatch_note
@@ -50,22 +44,19 @@ def assemble(
                 is_serial |= has_second_lag(equations.std_resid)
         mixing = np.eye(len(free)) if mixing is None else mixing
         per_eps = mixing / model.common_level(solution.point)
-        jacobian, meat = (
-            mixing @ (jacobian / scales),
-            per_eps @ errors.meat @ per_eps.T,
-        )
+        jacobian = mixing @ (jacobian / scales)
+        meat = per_eps @ errors.meat @ per_eps.T
     if not errors.is_usable:
         raise EstimationError(
             "The estimates have no usable standard errors on this data. Pass a "
             "longer series, or choose a simpler model."
         )
     solution.point.flags.writeable = False
+    shows_noise = model.noise_names[0] in plan.names
     fit = family.results_class(
         estimator=estimator,
         sample=problem.sample,
-        names=model.point_names
-        if model.noise_names[0] in plan.names
-        else model.param_names,
+        names=model.point_names if shows_noise else model.param_names,
         point=solution.point,
         free=free,
         at_bound=solution.at_bound,

@@ -131,9 +131,8 @@ class Chart:
         """A step for differences that outlasts rounding, even from a value of zero."""
         offset, floor = 1e-7 * abs(self.origin[k]) or 1e-40, np.abs(self._values).max()
         for _ in range(40):
-            if not np.abs(self._change(self.origin, k, offset)).max() < 1e-7 * (
-                1 + floor
-            ):
+            change = np.abs(self._change(self.origin, k, offset)).max()
+            if not change < 1e-7 * (1 + floor):
                 break
             offset *= 30
         return offset
@@ -142,9 +141,8 @@ class Chart:
         above, below = point.copy(), point.copy()
         above[k] += offset
         below[k] -= offset
-        return (self._curves(above) - self._curves(below)) * (
-            2 * offset / (above[k] - below[k])
-        )
+        rounding = 2 * offset / (above[k] - below[k])
+        return (self._curves(above) - self._curves(below)) * rounding
 
 
 def matching_point(

@@ -13,12 +13,8 @@ from eigenmef.estimation.families import Family
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EstimationError
-from eigenmef.inference.sandwich import (
-    balanced_inverse,
-)
-from eigenmef.results.transitions import (
-    whitened_residuals,
-)
+from eigenmef.inference.sandwich import balanced_inverse
+from eigenmef.results.transitions import whitened_residuals
 
 # How often, on each side, a true eps is taken for a false one.
 _MISMATCH_LEVEL = 5e-4

@@ -10,9 +10,7 @@ from typing import Any
 from eigenmef._types import FloatArray
 from eigenmef.estimation.problem import Problem
 from eigenmef.exceptions import ModelError
-from eigenmef.inference.sandwich import (
-    CovarianceChoice,
-)
+from eigenmef.inference.sandwich import CovarianceChoice
 from eigenmef.models.base import Model
 
 

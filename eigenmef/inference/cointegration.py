@@ -65,9 +65,8 @@ def trace_statistics(
     mean = moves.T @ root[:, 0] / np.linalg.norm(root)
     trend = np.linalg.solve(shocks[1].T, mean) @ axes * len(basis) ** 0.5
     if lags:
-        trend *= np.sqrt(
-            _short_over_long(moves, np.linalg.solve(shocks[1], axes), lags)
-        )
+        weights = np.linalg.solve(shocks[1], axes)
+        trend *= np.sqrt(_short_over_long(moves, weights, lags))
     return statistics, shocks[0] @ axes, trend
 
 

@@ -177,9 +177,8 @@ def sandwich(
             shortfall = _shortfall(kernel, observed, in_noise)
         else:
             short, full = (bread @ each @ bread.T for each in (kernel, observed))
-            shortfall = _shortfall(
-                short, full, by_series[:, : len(resid)].sum(axis=1) > 0
-            )
+            in_variances = by_series[:, : len(resid)].sum(axis=1) > 0
+            shortfall = _shortfall(short, full, in_variances)
         beyond_lags = np.where(is_hac, shortfall, 1.0)[()]
         meat = np.where(is_hac[..., None, None], kernel, meat)
 

@@ -34,14 +34,8 @@ def slowest_drift(
     u, values, v = np.linalg.svd(np.linalg.solve(left, drift @ right), False)
     # For 1, 2, 5 and 10 walks that is 3.2, 4.1, 5.9 and 8.0.
     chance = 1 + 2.2 * np.sum(~held[:, :-1]) ** 0.25
-    shrunk = (
-        left
-        @ u
-        * np.sqrt(np.maximum(values**2 - chance**2, 0))
-        @ v
-        @ np.linalg.inv(right)
-    )
-    return np.where(held, drift, shrunk)
+    kept = np.sqrt(np.maximum(values**2 - chance**2, 0))
+    return np.where(held, drift, left @ u * kept @ v @ np.linalg.inv(right))
 
 
 def t_moments(

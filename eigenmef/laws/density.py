@@ -225,10 +225,8 @@ class NumericalLaw:
     ) -> None:
         better = (errors < self._errors[rows]) & np.isfinite(method.values)
         if len(rows := rows[better]):
-            self.values[rows], self._errors[rows] = (
-                method.values[better],
-                errors[better],
-            )
+            self.values[rows] = method.values[better]
+            self._errors[rows] = errors[better]
             self._parts.append((rows, better, method))
 
     def _chains(self, rows: IntArray) -> Iterator[tuple[IntArray, EigenSum]]:

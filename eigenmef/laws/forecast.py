@@ -54,9 +54,8 @@ def predictive(
         if law := exact_law(model, point):
             quantiles = law.quantile(x0, times, ndtri(probabilities)[:, None])
             if not linear:
-                mean = _HERMITE_WEIGHTS @ law.quantile(
-                    x0, times, _HERMITE_NODES[:, None]
-                )
+                at_nodes = law.quantile(x0, times, _HERMITE_NODES[:, None])
+                mean = _HERMITE_WEIGHTS @ at_nodes
         else:
             future = _Future(model, point, x0, times, probabilities)
             mean, quantiles = future.rows[0], future.rows[1:]
@@ -148,13 +147,11 @@ class _Future:
         margin = np.ptp(positions) / 32 or point[-1] * sigma * slopes * math.sqrt(span)
         outward = np.array([-1, 1])
         moves = np.maximum(2 * span * outward * drift * slopes, 0) + margin
-        ahead = positions + outward * (
-            np.minimum(moves, 1) if stretch.has_end else moves
-        )
+        moves = np.minimum(moves, 1) if stretch.has_end else moves
+        ahead = positions + outward * moves
         further = stretch.inverse(ahead)
-        usable = stretch.has_digits(ahead) & is_usable(
-            *coefficients(model, point, further)
-        )
+        usable = is_usable(*coefficients(model, point, further))
+        usable &= stretch.has_digits(ahead)
         return lay_generator(model, point, np.append(x, further[usable]), 4 * span)
 
     def _rows_until(self, until: float) -> slice:

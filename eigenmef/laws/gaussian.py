@@ -21,11 +21,8 @@ _MOST_PROBES = 64
 def is_gaussian(model: Any, point: FloatArray, states: Floats, times: Any) -> bool:
     """Judged at some of the ``times``, at and round ``states``, and far from them."""
     dynamics = dynamics_of(model, point)
-    if (
-        times is None
-        or len(dynamics.covariance) > 1
-        or np.isfinite(model.support).any()
-    ):
+    has_end = np.isfinite(model.support).any()
+    if times is None or len(dynamics.covariance) > 1 or has_end:
         return False
     t, states = (v[:: len(v) // _MOST_PROBES + 1] for v in (times[0], np.ravel(states)))
     x = np.append(states, states[0] + np.append(-_POWERS, _POWERS))
@@ -61,16 +58,13 @@ class Chain(NamedTuple):
             return None
         start = np.full(len(steps), x0.flat[0])
         law = StepMoments(model, point, start, steps, times)
-        reach = (
-            np.sqrt(law.covariance) + np.abs(law.mean - start) + 1e-3 * np.abs(start)
-        )
+        shift = law.mean - start
+        reach = np.sqrt(law.covariance) + np.abs(shift) + 1e-3 * np.abs(start)
         further = StepMoments(model, point, start + reach, steps, times).mean
         slope = (further - law.mean) / reach
         if not np.isfinite(slope).all():
             return None
-        return cls(
-            *(each[:, None] for each in (slope, law.mean - start, law.covariance))
-        )
+        return cls(*(each[:, None] for each in (slope, shift, law.covariance)))
 
     def moves(self, noise: Floats = 0.0) -> FloatArray:
         """The state less ``x0`` after each step, for standard normal ``noise``."""

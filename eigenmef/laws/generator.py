@@ -236,14 +236,12 @@ class Generator:
     def unresolved(self) -> BoolArray:
         """The panels on which the polynomials do not yet follow the model."""
         stretch = self.mesh.stretch
-        sizes = np.abs(self.mesh.states) + (
-            0 if stretch.has_end else abs(stretch.origin)
-        )
+        offset = 0 if stretch.has_end else abs(stretch.origin)
+        sizes = np.abs(self.mesh.states) + offset
         rounding = 1e-14 * (sizes / self.mesh.jacobian).max(axis=1)
         tolerance, rise = _TOLERANCE + rounding, self._signal * self._dy
-        resolved = (_remainder(self._dy) <= tolerance * self._dy.max(axis=1)) & (
-            _remainder(rise) <= tolerance * (1 + np.abs(rise).max(axis=1))
-        )
+        resolved = _remainder(self._dy) <= tolerance * self._dy.max(axis=1)
+        resolved &= _remainder(rise) <= tolerance * (1 + np.abs(rise).max(axis=1))
         # Under a tiny noise, a wide panel would drown the bulk's potential in rounding.
         middle = self.mesh.panel(np.zeros(1))
         resolved[middle] &= np.abs(rise[middle]).max() < 1e4
@@ -315,10 +313,8 @@ def resolve(model: Process, point: FloatArray, mesh: Mesh, horizon: float) -> Ge
         bool(near[first, 0] or not beyond[first]),
         bool(near[last - 1, -1] or not beyond[last]),
     )
-    first, last = (
-        first + int(not generator.usable[first]),
-        last - int(not generator.usable[last - 1]),
-    )
+    first += int(not generator.usable[first])
+    last -= int(not generator.usable[last - 1])
     mesh = replace(mesh, edges=mesh.edges[first : last + 1], walls=walls)
     return Generator(model, point, mesh)
 

@@ -65,9 +65,8 @@ def _quantiles(
     noise = point[-1] * sigma * slope
     beside = stretch.inverse(here + np.minimum(noise * np.sqrt(times), largest) / 100)
     rate = np.fmax((drift - model.b(beside, point)) / (beside - start), 0)
-    centre = here + np.clip(
-        drift * slope * decayed_time(rate, times), -largest, largest
-    )
+    shift = drift * slope * decayed_time(rate, times)
+    centre = here + np.clip(shift, -largest, largest)
     sd = np.minimum(noise * np.sqrt(decayed_time(2 * rate, times)), largest)
 
     def miss(guesses: FloatArray, which: IntArray) -> FloatArray:

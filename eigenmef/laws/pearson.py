@@ -61,9 +61,8 @@ class Pearson(NamedTuple):
         drift = self.drift(z)
         flat, linear, square = self._variance_integrals(time)
         slope = self.c1 + 2 * self.c2 * z
-        return self.variance_rate(z) * flat + drift * (
-            slope * linear + self.c2 * drift * square
-        )
+        per_drift = slope * linear + self.c2 * drift * square
+        return self.variance_rate(z) * flat + drift * per_drift
 
     def _variance_integrals(self, time: Floats) -> tuple[Floats, Floats, Floats]:
         """Integrals over the step of decay times the mean's move to 0, 1 and 2."""

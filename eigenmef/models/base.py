@@ -226,9 +226,8 @@ class Model(ABC):
 
     def noise_at(self, eps: float) -> dict[str, float]:
         """What a given ``eps`` says: each noise has that level, and is independent."""
-        return dict.fromkeys(self.noise_names, 0.0) | dict.fromkeys(
-            self.level_names, eps
-        )
+        levels = dict.fromkeys(self.level_names, eps)
+        return dict.fromkeys(self.noise_names, 0.0) | levels
 
     def holds_noise(self, known: Mapping[str, float]) -> bool:
         """Whether the noise is given, and not estimated."""
@@ -279,10 +278,8 @@ class Model(ABC):
             return
         x = Stretch.central(*self.support).inverse(np.linspace(-1.9, 2.1, 9))
         with np.errstate(all="ignore"):
-            z, variance = (
-                self.coordinate.value(x),
-                (point[-1] * self.sigma(x, point)) ** 2,
-            )
+            z = self.coordinate.value(x)
+            variance = (point[-1] * self.sigma(x, point)) ** 2
             actual = self.coordinate.ito(x, self.b(x, point), variance)
         declared = pearson.drift(z), pearson.variance_rate(z)
         # The sizes of the terms, which may cancel.
@@ -295,10 +292,8 @@ class Model(ABC):
             ("drift", "variance rate"), actual, declared, scales, strict=True
         ):
             if (wrong := np.abs(ours - theirs) > 1e-8 * scale + 1e-12).any():
-                k, at = (
-                    wrong.argmax(),
-                    dict(zip(self.point_names, point.tolist(), strict=True)),
-                )
+                k = wrong.argmax()
+                at = dict(zip(self.point_names, point.tolist(), strict=True))
                 raise ModelError(
                     f"{self.name}.structure gives its coordinate a {role} of "
                     f"{theirs[k]:.6g} at x = {x[k]:.6g} and {at}, but drift and "

@@ -172,10 +172,8 @@ class Latent(Model):
                 may_end = name not in _OPEN or values.get(switch) == 0
                 if not (low < value < high or (may_end and value in (low, high))):
                     sign = "<" if name in _OPEN else "<="
-                    failed.append(
-                        f"{low:g} {sign} {name}"
-                        + f" {sign} {high:g}" * (high < math.inf)
-                    )
+                    upper = f" {sign} {high:g}" if high < math.inf else ""
+                    failed.append(f"{low:g} {sign} {name}{upper}")
         return failed
 
     def eigenvalues(self, *args: Any, **kwargs: Any) -> FloatArray:

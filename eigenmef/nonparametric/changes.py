@@ -207,11 +207,8 @@ def _usual(start: FloatArray, end: FloatArray) -> tuple[BoolArray, float, float]
     """The steps within three interdecile ranges of the centre; and those two."""
     low, high = np.quantile(start, [0.1, 0.9])
     centre, reach = (low + high) / 2, 3 * (high - low) or np.ptp([start, end])
-    return (
-        np.maximum(np.abs(start - centre), np.abs(end - centre)) <= reach,
-        centre,
-        reach,
-    )
+    distances = np.maximum(np.abs(start - centre), np.abs(end - centre))
+    return distances <= reach, centre, reach
 
 
 def _require_rate(share: float) -> None:

@@ -69,9 +69,8 @@ class EvenMoves:
     def mean_sizes(self) -> FloatArray:
         """The absolute moves; for a coarse one, the mean over its spread."""
         sizes = np.abs(self.values)
-        sizes[self.coarse] *= self.shares + SPREAD * np.maximum(
-            self.ticks - self.shares, 0
-        )
+        excess = np.maximum(self.ticks - self.shares, 0)
+        sizes[self.coarse] *= self.shares + SPREAD * excess
         return sizes
 
 

@@ -163,9 +163,8 @@ class Estimate(SampleResults):
     def errors(self) -> FloatArray:
         """The standard error of each entry of ``point``; NaN where it is fixed."""
         errors = np.full(len(self.point), np.nan)
-        errors[list(self.free)] = self._scales * np.sqrt(
-            self._sandwich.covariance.diagonal()
-        )
+        variances = self._sandwich.covariance.diagonal()
+        errors[list(self.free)] = self._scales * np.sqrt(variances)
         return errors
 
     @property

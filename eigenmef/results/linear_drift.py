@@ -26,10 +26,7 @@ from eigenmef.inference.autoregression import (
     ratio_pivot,
     step_variance,
 )
-from eigenmef.inference.concentrated import (
-    concentrated_covariance,
-    is_concentrated,
-)
+from eigenmef.inference.concentrated import concentrated_covariance, is_concentrated
 from eigenmef.inference.pivots import Pivot, Reparametrized, Student, Unidentified
 from eigenmef.inference.serial import augmented_regression, lag_inflation
 from eigenmef.laws import IDENTITY, Coordinate, decayed_time, linearizing_coordinate
@@ -150,9 +147,8 @@ class FittedLine:
         decay = min(self.pair[0] * self.step, 700)
         growth = 1 / math.expm1(decay) - 1 / decay if abs(decay) > 1e-6 else -0.5
         first, second = growth * self.step * pair
-        return decayed_time(self.pair[0], self.step) * np.array(
-            [[1 + first, 0], [second, 1]]
-        )
+        duration = decayed_time(self.pair[0], self.step)
+        return duration * np.array([[1 + first, 0], [second, 1]])
 
     @cached_property
     def transitions(self) -> tuple[FloatArray, FloatArray]:
@@ -198,13 +194,10 @@ class FittedLine:
         (adjustment, shift), modelled = self.per_step(self.pair, self.modelled)
         # At the centre, the fitted change is uncorrelated with the adjustment.
         offset = modelled[0, 1] / modelled[0, 0]
-        distances, shift = (
-            start - self.line.origin - offset,
-            shift - offset * adjustment,
-        )
-        variances = self.line.variance_rate(fit.point, start) * step_variance(
-            adjustment
-        )
+        distances = start - self.line.origin - offset
+        shift = shift - offset * adjustment
+        rates = self.line.variance_rate(fit.point, start)
+        variances = rates * step_variance(adjustment)
         weights = np.sqrt(fit.sample.steps / variances) / self.step
         sign = np.sign(self.line.coordinate.slope(fit.sample.start[0]))
         moves = sign * fit._residuals.standardized

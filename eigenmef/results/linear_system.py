@@ -181,9 +181,7 @@ class LinearSystemResults(MultivariateResults):
         start, end, _, steps = transitions_of(self.diffusion, self.sample)
         lags = 0
         if self._is_serial:
-            most = min(
-                newey_west_lags(self.nobs), self.sample.nobs // 8 // end.shape[1]
-            )
+            most = min(newey_west_lags(self.nobs), self.nobs // 8 // end.shape[1])
             lags = vector_lag_order(start, end, most)
         pvalues = rank_pvalues(start, end, steps, lags)
         return np.maximum.accumulate(np.where(self._eigen[0].real > 0, pvalues, 1))

@@ -416,9 +416,8 @@ class FitResults(Summarized, Inference):
 def check_support(model: Model, sample: Sample) -> None:
     """Refuse values outside the model's open state space."""
     values, (low, high) = sample.values, model.support
-    if (low == -np.inf or values.min() > low) and (
-        high == np.inf or values.max() < high
-    ):
+    is_above = low == -np.inf or values.min() > low
+    if is_above and (high == np.inf or values.max() < high):
         return
     outside = np.flatnonzero((values <= low) | (values >= high))
     row, cure = outside[0] // len(sample.names), "Vasicek() takes any value"

@@ -69,10 +69,8 @@ def _levels(values: list[float]) -> str:
 
 
 def _facts(fit: Inference) -> list[tuple[str, str | float]]:
-    eps, levels = (
-        "estimated",
-        _levels(fit.diffusion.pick(fit.diffusion.level_names, fit.point)),
-    )
+    eps = "estimated"
+    levels = _levels(fit.diffusion.pick(fit.diffusion.level_names, fit.point))
     if fit.eps_contradicted:
         eps = f"{levels} (from the data)"
     elif fit.fixed.keys() >= set(fit.diffusion.level_names):

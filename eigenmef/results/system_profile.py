@@ -98,10 +98,8 @@ class SystemProfile(Profile):
         if not abs(error) * fit.sample.span > 1e-3:
             return fit.point
         # At a rate of zero, a mean or an amplitude would be infinite.
-        cut, point = (
-            min(max(0.99 * rate, 0), rate_bias(fit, error**2)),
-            fit.point.copy(),
-        )
+        cut = min(max(0.99 * rate, 0), rate_bias(fit, error**2))
+        point = fit.point.copy()
         point[self.indices[j]] -= cut / slopes[j]
         return self._nearest(point, j)
 
@@ -125,11 +123,9 @@ class SystemProfile(Profile):
         moved = [point, *(point + np.roll(self._moves, -1 - j, axis=0))]
         drifts = np.array([dynamics_of(model, p).drift(x[None], t)[0] for p in moved])
         design = (drifts[1:] - drifts[0]) * steps[:, None] / np.sqrt(chain.variance)
-        design = (
-            (design / np.abs(design).max(axis=(1, 2), keepdims=True)).swapaxes(0, 1).T
-        )
+        design /= np.abs(design).max(axis=(1, 2), keepdims=True)
+        design = design.swapaxes(0, 1).T
         if not np.isfinite(design).all():
             return RANKS
-        return last_statistics(
-            design @ design.mT, (design @ normals.T[..., None])[..., 0]
-        )
+        scores = (design @ normals.T[..., None])[..., 0]
+        return last_statistics(design @ design.mT, scores)

@@ -12,11 +12,7 @@ from eigenmef._types import BoolArray, FloatArray
 from eigenmef.exceptions import DataError
 from eigenmef.sample.clock import Clock, typical_gap
 from eigenmef.sample.dates import is_undated, read_labels
-from eigenmef.sample.fills import (
-    filled_closures,
-    filled_holidays,
-    filled_periods,
-)
+from eigenmef.sample.fills import filled_closures, filled_holidays, filled_periods
 from eigenmef.sample.frequency import clock_of
 from eigenmef.sample.labels import quoted
 from eigenmef.sample.misparsed import in_one_century, refuse_swapped, refuse_wrong_epoch

@@ -78,9 +78,8 @@ def stacked_fits(
                 errors[:, rows] = np.sqrt(found.covariance.diagonal(0, 1, 2)).T
                 is_plain = found.is_usable & ~np.any(fit.faults, axis=0)
                 if eps is not None:
-                    squares = np.vecdot(
-                        fit.equations.std_resid, fit.equations.std_resid
-                    )
+                    resid = fit.equations.std_resid
+                    squares = np.vecdot(resid, resid)
                     is_plain &= eps_is_plausible(squares / (size - 2), size - 2)
             point[:, rows] = fit.point[: len(point)]
             cov_type = np.where(found.is_hac, "HAC", found.plain_type)

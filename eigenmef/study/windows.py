@@ -196,11 +196,7 @@ def _fill_by_stacks(
     for piece, fits in workers.run(
         stacked_fits,
         list(blocks(len(wanted), size)),
-        lambda piece: (
-            task.estimator,
-            task.plan,
-            *layout.cut(wanted[piece]),
-        ),
+        lambda piece: (task.estimator, task.plan, *layout.cut(wanted[piece])),
         ledger.unit,
     ):
         done = fits.cov_type != ""

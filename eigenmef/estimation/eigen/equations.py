@@ -212,9 +212,8 @@ def gradients(
     model, point = problem.model, points[0]
     drift, sigma = model.b(x, point), model.sigma(x, point)
     d_drift, d_noise = np.zeros((2, len(offsets), len(x)))
-    for row, (name, moved) in enumerate(
-        zip(problem.free_names, points[1:], strict=True)
-    ):
+    for row, name in enumerate(problem.free_names):
+        moved = points[row + 1]
         if name in model.drift_names:
             d_drift[row] = (model.b(x, moved) - drift) / offsets[row]
         if name in model.volatility_names:

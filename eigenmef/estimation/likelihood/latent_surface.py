@@ -7,6 +7,7 @@ onto the line, and is bounded where the step can no longer show it.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -90,6 +91,8 @@ class Surface:
         ranges |= {names.index(name): list(ends) for name, ends in model.ranges.items()}
         self.added = [k for k in free if k in ranges]
         self.charted = [k for k in free if k not in ranges]
+        #: The entry of the point that each coordinate moves.
+        self._order = self.charted + self.added
         curves = curves_near(model, sample, origin)
         self.chart = Chart(curves, origin, self.charted) if self.charted else None
         ranges[len(names) - 1] = [0, np.inf]
@@ -106,7 +109,7 @@ class Surface:
         low, high = np.array([(-np.inf, np.inf)] * len(self.charted) + ends).T
         reach = np.where(np.arange(len(free)) < len(self.charted), np.inf, 1.0)
         if "jump_mean" in model.ranges:
-            is_mean = [names[k] == "jump_mean" for k in self.charted + self.added]
+            is_mean = [names[k] == "jump_mean" for k in self._order]
             reach[is_mean] = np.hypot(1, origin[names.index("jump_sd")] / move) / 2
         self.box = Box(low, high, reach)
         self.move = move
@@ -117,10 +120,7 @@ class Surface:
         if not start.llf > -np.inf:
             return Peak(-np.inf, self.origin, self.free, [])
         top = climb(self._height, start, self.box)
-        holds = zip(
-            self.charted + self.added, self.box.holds(top.coordinates), strict=True
-        )
-        at_bound = [k for k, is_held in holds if is_held]
+        at_bound = list(compress(self._order, self.box.holds(top.coordinates)))
         free = [k for k in self.free if k not in at_bound]
         return Peak(top.llf, self._point(top.coordinates), free, at_bound)
 
@@ -164,9 +164,8 @@ class Surface:
         """How the stretched point moves with each coordinate, a row each."""
         tangents, count = np.zeros((len(self.free), len(point))), len(self.charted)
         if self.chart:
-            tangents[:count, self.charted] = np.linalg.inv(
-                self.chart.slopes_at(point)
-            ).T
+            slopes = self.chart.slopes_at(point)
+            tangents[:count, self.charted] = np.linalg.inv(slopes).T
         tangents[range(count, len(self.free)), self.added] = self.units
         return tangents
 
@@ -177,10 +176,8 @@ class Surface:
         return points
 
     def _height(self, coordinates: FloatArray) -> Height:
-        point, nowhere = (
-            self._point(coordinates),
-            Height(coordinates, -np.inf, *np.empty((2, 0))),
-        )
+        point = self._point(coordinates)
+        nowhere = Height(coordinates, -np.inf, *np.empty((2, 0)))
         if not np.isfinite(point).all():
             return nowhere
         try:
@@ -202,6 +199,4 @@ class Surface:
         noise = self.move**2 / (self.move**2 + sd**2)
         floors = {"jump_mean": noise, "jump_sd": 2 * (1 - noise) ** 2, "p_up": 0.25}
         floors |= {"mean_up": 1.0, "mean_down": 1.0}
-        return np.array(
-            [floors.get(names[k], 0) + 1e-2 for k in self.charted + self.added]
-        )
+        return np.array([floors.get(names[k], 0) + 1e-2 for k in self._order])

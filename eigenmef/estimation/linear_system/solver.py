@@ -73,11 +73,10 @@ class _Scaled:
         self.scales = np.ones(len(model.point_names))
         self.scales[: size**2 + 2 * size] = *rates, *units, *levels
         self.mu = slice(size**2, size**2 + size)
-        self.has_intercepts = problem.known.keys().isdisjoint(
-            model.point_names[self.mu]
-        )
+        known = problem.known.keys()
+        self.has_intercepts = known.isdisjoint(model.point_names[self.mu])
         self.noise = slice(self.mu.stop, None)
-        self.has_entries = problem.known.keys().isdisjoint(model.noise_names)
+        self.has_entries = known.isdisjoint(model.noise_names)
         # Where each entry of S S' stands among those: the diagonal comes first.
         self.entries = np.diag(np.arange(size))
         i, j = model.pairs
@@ -333,9 +332,8 @@ def _solve(
             raise EstimationError(
                 f"{model.name} has no fit to this data: a combination of the series "
                 "forgets its past within a step, or has no noise of its own. Leave "
-                "out a series that the others "
-                "nearly determine, or use more frequent rows"
-                + (", or check the values held." if problem.known else ".")
+                "out a series that the others nearly determine, or use more frequent "
+                "rows" + (", or check the values held." if problem.known else ".")
             )
         return _solution(data, terms)
 

@@ -136,10 +136,8 @@ def _fixed_regressor_bootstrap(
         inverse = np.linalg.pinv(gram, rtol=1e-11, hermitian=True)
         return np.einsum("ckp,ckp->cp", sums, inverse @ sums)
 
-    gains = (
-        explained(_BEFORE) + explained(1 - _BEFORE) - explained(np.ones((1, SLICES)))
-    )
-    return gains.max(axis=0)
+    whole = explained(np.ones((1, SLICES)))
+    return (explained(_BEFORE) + explained(1 - _BEFORE) - whole).max(axis=0)
 
 
 def _local_to_unity_bootstrap(

@@ -96,10 +96,8 @@ class Moments:
         sides = scores[coarse] + np.outer([-1, 1], moves.ticks)
         weights = np.repeat([-SPREAD, SPREAD / 2, SPREAD / 2], len(coarse))
         points = np.append(scores[coarse], sides)
-        squares, extra = (
-            _squared_normal_scores(scores, dof),
-            _squared_normal_scores(points, dof),
-        )
+        squares = _squared_normal_scores(scores, dof)
+        extra = _squared_normal_scores(points, dof)
         total = sum(np.minimum(squares[rows], 25).sum() for rows in blocks(count))
         variance = (total + weights @ np.minimum(extra, 25)) / count + 1e-300
         squares /= variance

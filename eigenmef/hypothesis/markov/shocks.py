@@ -54,9 +54,8 @@ class Shocks:
             shocks = level.times(roots / spread).residuals(changes / spread) * spread
             scale = level.scale(np.abs(shocks), moved) + _NOISE_FLOOR * typical
             # The moves' own sizes were good weights, unless the drift outweighs noise.
-            if not (
-                is_drifting := np.any(np.abs(changes - shocks) > _SCORE_SCALE * scale)
-            ):
+            is_drifting = np.any(np.abs(changes - shocks) > _SCORE_SCALE * scale)
+            if not is_drifting:
                 break
         if np.abs(shocks).mean() < _NOISE_FLOOR * typical:
             raise NoNoiseError

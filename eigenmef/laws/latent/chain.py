@@ -92,9 +92,8 @@ def cell_range(law: Variance, step: float) -> range:
 
 def make_grid(law: Variance, step: float, cells: range) -> Grid:
     """The spacing moves with the parameters, so the likelihood is smooth in them."""
-    u, variance, mass = law.grid(
-        _spacing(law, step) * np.array(cells, dtype=np.float64)
-    )
+    edges = _spacing(law, step) * np.array(cells, dtype=np.float64)
+    u, variance, mass = law.grid(edges)
     corner = max(_CORNER - cells.start, 0) if cells.start >= 0 else 0
     return Grid(u, variance, mass / mass.sum(), corner)
 
@@ -134,9 +133,8 @@ def make_move(law: Variance, grid: Grid, step: float) -> Move:
         *(each[corner] for each in (transition, explained, rest, dispersion))
     )
     heights = np.log(near.weight / np.sqrt(2 * math.pi * near.variance) + 1e-300)
-    own = (
-        np.array([-0.5 + 0 * near.mean, near.mean, -0.5 * near.mean**2]) / near.variance
-    )
+    own = np.array([-0.5 + 0 * near.mean, near.mean, -0.5 * near.mean**2])
+    own /= near.variance
     own[-1] += heights
     pairs = np.nonzero(far > 1e-8)
     others = pairs[0], far[pairs], mean[pairs], variance[pairs]
@@ -184,10 +182,8 @@ def _natural_parameters(
         variance = 1 / np.add.outer(precision, precision)
         total = np.vecdot(chances, variance)
         chain = chances * variance / np.c_[total]
-        system, target = (
-            identity - chain @ chain,
-            arriving / total - chain @ (leaving / total),
-        )
+        system = identity - chain @ chain
+        target = arriving / total - chain @ (leaving / total)
         # A constant may pass from one tilt to the other, so one node's is set to zero.
         system[middle], target[middle] = identity[middle], 0
         to_end = np.linalg.solve(system, target)

@@ -197,9 +197,8 @@ class Filter:
         stationary = np.array([grid.stationary for grid, _ in chains])[:, None]
         size, nodes = len(kinds), stationary.shape[-1]
         schedule = _schedule(size, self.overlap)
-        shocks = np.array([np.broadcast_arrays(o.shock, o.ito) for o in outcomes])[
-            ..., schedule
-        ]
+        shocks = np.array([np.broadcast_arrays(o.shock, o.ito) for o in outcomes])
+        shocks = shocks[..., schedule]
         totals = np.empty((len(schedule), len(points), schedule.shape[1], 1))
         corner, width = chains[0][0].corner, tables.exponents.shape[-1]
         kept = np.empty((size * keep, 2 * nodes + width))
@@ -261,10 +260,8 @@ class Filter:
             by_kind = np.stack([(move.average, move.per_shock) for move in moves], -1)
             assert jumps is not None
             for some in blocks(len(kinds), _SLAB):
-                slab, (levels, per_shock) = (
-                    outcome.at(some),
-                    by_kind.take(kinds[some], -1),
-                )
+                slab = outcome.at(some)
+                levels, per_shock = by_kind.take(kinds[some], -1)
                 density, lean = slab.jump_and_shock(jumps, levels, self.most)
                 density /= slab.calm(jumps)
                 lean *= per_shock
@@ -294,9 +291,8 @@ def _stacked(chains: Sequence[tuple[Grid, list[Move]]]) -> Tables:
             np.vstack([move.transition, move.lean]),
         )
 
-    by_kind = list(
-        zip(*([tables(m) for m in moves] for _, moves in chains), strict=True)
-    )
+    by_point = [[tables(move) for move in moves] for _, moves in chains]
+    by_kind = list(zip(*by_point, strict=True))
     return Tables._make(
         np.array([[each[field] for each in kind] for kind in by_kind])
         for field in range(len(Tables._fields))

@@ -136,9 +136,8 @@ class DoubleExponentialJumps:
         """Up, then down: a stage's mean; each order's chance; `_erlang_densities`."""
         step, (fading, _), most = arrivals
         counts = np.array([c for _, c in _poisson(self.intensity * step, most)])
-        orders = _orders(
-            self.p_up, self.mean_up / (self.mean_up + self.mean_down), most
-        )
+        up_outlasts = self.mean_up / (self.mean_up + self.mean_down)
+        orders = _orders(self.p_up, up_outlasts, most)
         means, sd = (self.mean_up * fading, -self.mean_down * fading), variance**0.5
         for mean, chances in zip(means, orders @ counts, strict=True):
             yield mean, chances, _erlang_densities(move / sd, sd / mean, most)
@@ -151,9 +150,8 @@ class DoubleExponentialJumps:
 
     def draw(self, count: int, rng: np.random.Generator) -> FloatArray:
         is_up = rng.random(count) < self.p_up
-        return np.where(is_up, self.mean_up, -self.mean_down) * rng.exponential(
-            size=count
-        )
+        means = np.where(is_up, self.mean_up, -self.mean_down)
+        return means * rng.exponential(size=count)
 
 
 def _weighted(chances: FloatArray, densities: FloatArray) -> FloatArray:

@@ -64,9 +64,8 @@ class Outcome(NamedTuple):
         if law and isinstance(law.inner, SquareRootLaw) and not law.inner.absorbing:
             # Beside its floor a square-root diffusion is far from normal in any scale.
             score = law.normal_score(start, end, steps)
-            log_slope = law.log_density(start, end, steps) - normal_log_density(
-                score, 1
-            )
+            logs = law.log_density(start, end, steps)
+            log_slope = logs - normal_log_density(score, 1)
             shock, sd = score - step.ito, np.exp(-log_slope)
         else:
             shock, log_slope = lamperti_shock(model, point, step, end), -np.log(sd)

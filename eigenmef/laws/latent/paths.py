@@ -92,13 +92,11 @@ class Paths:
     def _count_substeps(self, scheme: Scheme, step: float) -> int:
         # Where the paths are, and where they may soon be.
         spread = 3 * scheme.outcomes(self.state[:1], scheme.step(self.state[:1], step))
-        states = np.append(
-            self.state, (spread[1:-1] - 2 * self.state[0]).clip(*scheme.bounds)
-        )
+        soon = (spread[1:-1] - 2 * self.state[0]).clip(*scheme.bounds)
+        states = np.append(self.state, soon)
         count = count_substeps(scheme, states[np.isfinite(states)], step)
-        rates = [
-            abs(np.log(scheme.step(self.state[:1], step / count).growth[0])) * count
-        ]
+        growth = scheme.step(self.state[:1], step / count).growth[0]
+        rates = [abs(np.log(growth)) * count]
         if self.law:
             rates += [self.law.kappa * step, self.law.eps**2 * step]
         return min(max(count, math.ceil(np.nanmax([0, *rates]) / _SHORT)), MAX_SUBSTEPS)
@@ -141,9 +139,8 @@ class Paths:
         np.maximum(path, 1e-100, out=path)
         mean, dispersion = law.bridge(path[:-1], path[1:], lengths)
         spread = np.log1p(dispersion)
-        mean *= np.exp(
-            np.sqrt(spread) * self.rng.standard_normal(mean.shape) - spread / 2
-        )
+        normals = self.rng.standard_normal(mean.shape)
+        mean *= np.exp(np.sqrt(spread) * normals - spread / 2)
         shocks *= np.sqrt(mean_over_step(law.kappa, path[:-1], lengths) / mean)
         noise *= math.sqrt(1 - law.rho**2)
         noise += law.rho * shocks

@@ -67,10 +67,9 @@ class Posterior:
             elif jumps:
                 outcome = density.outcome(self.point, rows)
                 with_jump = outcome.jump_density(jumps, 1.0, density.most) + 1e-300
-                total = (
-                    outcome.log_density(jumps, 1.0, density.most) - outcome.log_slope
-                )
-                found.jumped[rows] = np.minimum(with_jump / np.exp(total), 1)
+                logs = outcome.log_density(jumps, 1.0, density.most)
+                total = np.exp(logs - outcome.log_slope)
+                found.jumped[rows] = np.minimum(with_jump / total, 1)
         return found
 
     def _smooth(self, block: Block, later: Floats, found: Hidden) -> FloatArray:
@@ -80,10 +79,8 @@ class Posterior:
         nodes, corner, root = len(grid.u), grid.corner, np.sqrt(grid.variance)
         starts, ends, near = np.split(block.factors, [nodes, 2 * nodes], axis=1)
         near = near.reshape(count, corner, 3, corner).sum(axis=2)
-        kinds, later = (
-            self.filter.kinds[block.rows],
-            np.ones(nodes) if later is None else later,
-        )
+        kinds = self.filter.kinds[block.rows]
+        later = np.ones(nodes) if later is None else later
         laters, calm, jumped = np.zeros((3, count, nodes))
         for k in reversed(range(count)):
             move, laters[k] = moves[kinds[k]], later
@@ -92,9 +89,8 @@ class Posterior:
                 calm[k, :corner] += near[k] @ later[:corner]
             if block.jumped is not None:
                 density, lean = block.jumped[k]
-                jumped[k] = density * (move.transition @ later) + lean * (
-                    move.lean @ later
-                )
+                jumped[k] = density * (move.transition @ later)
+                jumped[k] += lean * (move.lean @ later)
             later = calm[k] + jumped[k] + 1e-300
             later /= later @ grid.stationary
         both, with_jump = block.after * laters, np.vecdot(block.before, jumped)
@@ -102,9 +98,8 @@ class Posterior:
         found.smoothed[block.rows] = both @ root / both.sum(axis=1)
         if block.jumped is not None:
             with_jump += 1e-300
-            found.jumped[block.rows] = with_jump / (
-                with_jump + np.vecdot(block.before, calm)
-            )
+            without = np.vecdot(block.before, calm)
+            found.jumped[block.rows] = with_jump / (with_jump + without)
         return later
 
 

@@ -50,16 +50,13 @@ class AddedPivots:
             if (name := self.model.point_names[k]) not in (*self.model.ranges, "eps"):
                 continue
             pivot: Pivot | None = None
-            if name in self._errors or (
-                name == "jump_sd" and self.fit._values["intensity"]
-            ):
+            is_jump_sd = name == "jump_sd" and self.fit._values["intensity"]
+            if name in self._errors or is_jump_sd:
                 pivot = self._pivot(name, self._errors.get(name, 0.0))
             for switch, pvalue in self._doubts(name):
                 if pivot or pvalue == 1:
-                    ends, reach = (
-                        self.model.ranges.get(name, _POSITIVE),
-                        -ndtri(pvalue / 2),
-                    )
+                    ends = self.model.ranges.get(name, _POSITIVE)
+                    reach = -ndtri(pvalue / 2)
                     is_switch = name == switch and pivot is not None
                     pivot = IfPresent(pivot or Unidentified(), reach, ends, is_switch)
             if pivot:

@@ -160,9 +160,8 @@ class LatentResults(FitResults):
         if len(absent) == 2 and any(values[part] for part in absent):
             yield "Each is tested beside the other, so try the model with one of them."
         elif absent:
-            yield "Fit the model without " + (
-                "them." if len(absent) == 2 else "that part."
-            )
+            parts = "them" if len(absent) == 2 else "that part"
+            yield f"Fit the model without {parts}."
         if values.get("intensity") and "intensity" not in absent and model.sizes:
             wait = self.sample.duration(1 / values["intensity"])
             sizes, weights = cast(Jumps, model.jumps(self.point)).quadrature()

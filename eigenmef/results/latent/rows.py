@@ -71,9 +71,8 @@ def excess_ties(sample: Sample) -> IntArray:
     if len(ties) <= (harmless := _HARMLESS * sample.nobs):
         return ties[:0]
     sizes = np.abs(sample.end - sample.start)
-    explained = int(
-        np.sum(~_is_tied(sample)[used] & (sizes < 1.5 * _ticks(sample)[used]))
-    )
+    is_one_tick = ~_is_tied(sample)[used] & (sizes < 1.5 * _ticks(sample)[used])
+    explained = int(is_one_tick.sum())
     if len(ties) - explained <= harmless:
         return ties[:0]
     # Those that are kept are spread evenly.
