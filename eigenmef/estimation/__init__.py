@@ -1,4 +1,15 @@
-"""A folder an estimator. Each extends `Estimator`, and returns a `Solution`."""
+"""From a model and data to results. Each `Estimator` returns a `Solution`.
+
+``base``, ``plan``, ``problem``, ``given_eps``, ``solution``, ``assembly``
+    The steps of every fit, in order. ``families`` has what differs between models.
+``eigen``, ``likelihood``
+    The two estimators.
+``observed``, ``linear_system``, ``systems``
+    Solvers that both use: for noisy or averaged rows, for `MultivariateOU`, and for a
+    typed system or a model with ``t``.
+``newton``, ``chart``
+    A search for a maximum, and the coordinates in which it runs.
+"""
 
 # Each of these registers the solver of its model.
 import eigenmef.estimation.linear_system.solver

@@ -1,4 +1,4 @@
-"""Hypothesis tests: of continuous paths, the Markov property and a fitted model."""
+"""Tests of continuous paths, the Markov property, a fitted model, and a break."""
 
 from eigenmef.hypothesis.breaks import BreakResults, BreakTest
 from eigenmef.hypothesis.diffusion import DiffusionHypothesisTest, DiffusionTestResults

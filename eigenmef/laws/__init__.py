@@ -1,7 +1,8 @@
 """How a process moves in a step: its moments, density and draws.
 
-Other packages import from here, and not from the files below. ``model`` is anything
-that meets `Process`, and ``point`` is the array of its parameters, then ``eps``.
+The names here serve a diffusion of one state; the other laws are imported from their
+files, which are listed last. ``model`` is anything that meets `Process`, and ``point``
+is the array of its parameters, then ``eps``.
 ``start`` and ``end`` are arrays of states; ``steps`` is one length, or one for each.
 
 At one point
@@ -16,8 +17,8 @@ At one point
     Each end less its conditional mean, and that over its standard deviation.
 ``predictive(model, point, x0, times, probabilities)``
     The mean, and a row of quantiles for each probability, at increasing times.
-``simulate``, ``simulate_paths``, ``eigenvalues``, ``eigenfunctions``
-    What the methods of a model with these names call; paths as a bare array.
+``simulate``, ``eigenvalues``, ``eigenfunctions``
+    What the methods of a model with these names call.
 
 For a likelihood
 ----------------
@@ -44,27 +45,34 @@ Closed forms
 ------------
 `Pearson` is a diffusion with a linear drift and a quadratic variance, and
 `decayed_time` the integral in its moments. A `Coordinate` is a change of variable in
-which a model may be one; ``COORDINATES`` lists the fixed ones. `Stretch` maps a state
-space onto the line.
+which a model may be one. `Stretch` maps a state space onto the line.
 
 The files
 ---------
+``process``, ``coordinates``
+    What a law asks of a model, and changes of variable.
 ``exact``, ``chisquare``, ``pearson``
     Closed forms.
 ``generator``
     The generator of any model, as one table. ``chain`` holds its finite volumes, and
     ``expansion`` and ``small_noise`` its two asymptotic laws.
-``density``, ``forecast``, ``spectrum``
-    The uses of those three.
+``density``, ``forecast``, ``spectrum``, ``passage``
+    The uses of those three. ``origins`` forecasts from many states at once.
 ``moments``, ``grid``
     Conditional cumulants. They are smooth in the state at any step and noise, so a few
     splines give them ten times more quickly than the finite volumes do.
 ``simulation``, ``scheme``, ``recursion``
     Draws.
+``linear_system``
+    The exact law of several states with a linear drift.
+``closure``, ``splitting``
+    The moments, and the paths, of any system or model with ``t``. ``gaussian`` has the
+    exact law of one state with ``t``, where that is normal.
+``latent``
+    Jumps and stochastic volatility; the folder has its own map.
 """
 
 from eigenmef.laws.coordinates import (
-    COORDINATES,
     IDENTITY,
     LOG,
     RECIPROCAL,
@@ -93,37 +101,35 @@ from eigenmef.laws.moments import (
 )
 from eigenmef.laws.pearson import Pearson, decayed_time
 from eigenmef.laws.process import Process
-from eigenmef.laws.simulation import simulate, simulate_paths
+from eigenmef.laws.simulation import simulate
 from eigenmef.laws.spectrum import eigenfunctions, eigenvalues
 
 __all__ = [
-    "Differences",
-    "GridMoments",
-    "Moments",
-    "Residuals",
-    "conditional_moments",
-    "linearizing_coordinate",
-    "state_residuals",
-    "COORDINATES",
     "IDENTITY",
     "LOG",
     "RECIPROCAL",
     "SINE",
     "SQUARE",
     "Coordinate",
+    "Differences",
+    "GridMoments",
+    "Moments",
     "Pearson",
     "Process",
+    "Residuals",
     "Stretch",
     "TransitionDensity",
+    "conditional_moments",
     "decayed_time",
     "density_name",
     "eigenfunctions",
     "eigenvalues",
     "has_exact_law",
+    "linearizing_coordinate",
     "log_density",
     "normal_scores",
     "power",
     "predictive",
     "simulate",
-    "simulate_paths",
+    "state_residuals",
 ]

@@ -1,4 +1,4 @@
-"""Diffusion models: the catalogue, and `Diffusion` for your own."""
+"""The catalogue, jumps and stochastic volatility, systems, and your own models."""
 
 from eigenmef.models.base import Model
 from eigenmef.models.custom import Diffusion

@@ -55,8 +55,8 @@ def backtest(
     Parameters
     ----------
     task : Model or Estimator
-        Of one series, with no ``t``. A bare model is fitted by `EigenMEF`, or by
-        `MaximumLikelihood` if it needs that.
+        Of one series; a diffusion that takes ``t`` must be Gaussian. A bare model is
+        fitted by `EigenMEF`, or by `MaximumLikelihood` if it needs that.
     data : Series, DataFrame or array_like
         The levels.
     window : int

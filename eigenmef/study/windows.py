@@ -37,7 +37,7 @@ def rolling(
     progress: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
-    """Fit a model on each window of a series, or test each window for jumps.
+    """Fit a model on each window of a series, or run a test on each.
 
     Parameters
     ----------
