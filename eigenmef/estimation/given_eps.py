@@ -25,18 +25,19 @@ def with_eps_tested(
     problem: Problem,
     tested: tuple[str, ...],
     solve: Callable[[Problem], Solution],
-    bends: bool,
+    drift_hides_eps: bool,
 ) -> tuple[Problem, Solution]:
     """The problem that the data allow, and its root.
 
     Of the entries ``tested``, correlations go first, and levels only if need be.
-    ``bends`` says whether the drift's estimates would hide a wrong ``eps``.
+    ``drift_hides_eps`` if the drift's estimates would make up for a wrong ``eps``.
     """
     levels = [name for name in tested if name in problem.model.level_names]
     correlations = tuple(name for name in tested if name not in levels)
     given = {name: problem.known[name] for name in levels}
     # A volatility's parameters would hide it too.
-    if len(problem.sample.names) > 1 or not (bends or any(problem.in_noise)):
+    is_hidden = drift_hides_eps or any(problem.in_noise)
+    if len(problem.sample.names) > 1 or not is_hidden:
         for released in dict.fromkeys([(), correlations]):
             with suppress(EstimationError):
                 solution = solve(each := problem.releasing(released))

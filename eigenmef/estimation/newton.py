@@ -162,8 +162,8 @@ def _derivatives(
         hessian[i, i] = above.sum() + below.sum() - 2 * llf
     for i, j in combinations(range(len(moves)), 2):
         both = moves[i] + moves[j]
-        bend = terms(both).sum() + terms(-both).sum() - 2 * llf
-        hessian[i, j] = hessian[j, i] = (bend - hessian[i, i] - hessian[j, j]) / 2
+        joint = terms(both).sum() + terms(-both).sum() - 2 * llf
+        hessian[i, j] = hessian[j, i] = (joint - hessian[i, i] - hessian[j, j]) / 2
     return np.array(np.broadcast_arrays(*scores)), hessian / _DIFFERENCE**2
 
 

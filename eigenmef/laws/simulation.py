@@ -1,4 +1,4 @@
-"""Paths of a model: from its exact law where that is known, else by sub-steps."""
+"""Paths of one state: from the exact law where that is known, else by sub-steps."""
 
 from __future__ import annotations
 
@@ -49,20 +49,20 @@ def simulate(
     paths: int | None,
     rng: Seed,
     t0: float = 0.0,
-    pace: float = 1.0,
+    t_rate: float = 1.0,
 ) -> Any:
-    """Check a user's request, and label the paths. ``t`` runs at the rate ``pace``."""
+    """Check a user's request, and label the paths. ``t`` runs at ``t_rate``."""
     nobs = as_count("nobs", nobs)
     width = 1 if paths is None else as_count("paths", paths)
-    steps = _checked_steps(dt, nobs)
-    with _within_memory(nobs + 1, width):
+    steps = checked_steps(dt, nobs)
+    with within_memory(nobs + 1, width):
         times = np.arange(nobs + 1.0)
     if np.ndim(steps):
         np.cumsum(steps, out=times[1:])
     else:
         times *= steps
     times += as_number("t0", t0)
-    values = simulate_paths(model, point, x0, steps, nobs, width, rng, times[0], pace)
+    values = simulate_paths(model, point, x0, steps, nobs, width, rng, times[0], t_rate)
     index = pd.Index(times, name="time", copy=False)
     if paths is None:
         return pd.Series(values[:, 0], index, name=model.name, copy=False)
@@ -78,18 +78,18 @@ def simulate_paths(
     paths: int,
     rng: Seed,
     t0: float = 0.0,
-    pace: float = 1.0,
+    t_rate: float = 1.0,
 ) -> FloatArray:
     """Paths from ``x0``, shaped ``(nobs + 1, paths)``; ``steps`` may be an array."""
     x0 = as_state(model, x0)
-    generator = _fast_generator(rng)
-    with _within_memory(nobs + 1, paths), np.errstate(all="ignore"):
+    generator = fast_generator(rng)
+    with within_memory(nobs + 1, paths), np.errstate(all="ignore"):
         values = np.empty((nobs + 1, paths))
         values[0] = x0
         if (is_latent := isinstance(model, LatentProcess)) or model.uses_time:
             steps = np.broadcast_to(steps, nobs)
-            ends = t0 + pace * steps.cumsum()
-            times = np.array([ends - pace * steps, ends])
+            ends = t0 + t_rate * steps.cumsum()
+            times = np.array([ends - t_rate * steps, ends])
             if is_latent:
                 walk = Paths(cast(LatentProcess, model), point, values[0], generator)
                 values[1:] = walk.advance(steps, times)
@@ -106,7 +106,7 @@ def simulate_paths(
     return values
 
 
-def _checked_steps(dt: Any, nobs: int) -> Floats:
+def checked_steps(dt: Any, nobs: int) -> Floats:
     if np.ndim(dt) == 0:
         return as_number("dt", dt, positive=True)
     steps = np.asarray(dt)
@@ -120,14 +120,14 @@ def _checked_steps(dt: Any, nobs: int) -> Floats:
     return steps.astype(float)
 
 
-def _fast_generator(rng: Seed) -> np.random.Generator:
+def fast_generator(rng: Seed) -> np.random.Generator:
     """A stream seeded from ``rng``, of numpy's quickest kind."""
     seed = as_generator(rng).integers(2**63, size=4)
     return np.random.Generator(np.random.SFC64(seed))
 
 
 @contextmanager
-def _within_memory(rows: int, paths: int) -> Iterator[None]:
+def within_memory(rows: int, paths: int) -> Iterator[None]:
     request = f"nobs and paths ask for {rows:,} by {paths:,} values"
     cure = "Lower nobs or paths, or simulate in batches."
     if rows * paths > MAX_VALUES:

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from eigenmef._arguments import as_count, as_number
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
-from eigenmef.laws.simulation import _checked_steps, _fast_generator, _within_memory
+from eigenmef.laws.simulation import checked_steps, fast_generator, within_memory
 from eigenmef.models.base import Model, Params
 
 #: A linear model of this many has 630 parameters.
@@ -261,22 +261,22 @@ class Multivariate(Model):
         paths: int | None,
         rng: Seed,
         t0: float,
-        pace: float = 1.0,
+        t_rate: float = 1.0,
     ) -> Any:
-        """`simulate` at a point, where ``t`` gains ``pace`` in a unit of time."""
+        """`simulate` at a point, where ``t`` gains ``t_rate`` in a unit of time."""
         nobs, x0, t0 = as_count("nobs", nobs), self.as_state(x0), as_number("t0", t0)
         count = 1 if paths is None else as_count("paths", paths)
-        with _within_memory(nobs + 1, count * len(x0)), np.errstate(all="ignore"):
-            step = _checked_steps(dt, nobs)
+        with within_memory(nobs + 1, count * len(x0)), np.errstate(all="ignore"):
+            step = checked_steps(dt, nobs)
             steps = np.full(nobs, step)
             elapsed = (
                 np.append(0, steps.cumsum())
                 if np.ndim(step)
                 else step * np.arange(nobs + 1.0)
             )
-            t = t0 + pace * elapsed
+            t = t0 + t_rate * elapsed
             times = np.array([t[:-1], t[1:]]) if self.uses_time else None
-            values = self.paths(point, x0, times, steps, count, _fast_generator(rng))
+            values = self.paths(point, x0, times, steps, count, fast_generator(rng))
         index, numbers = pd.Index(t, name="time"), pd.RangeIndex(count, name="path")
         values = values.mT.reshape(nobs + 1, -1)
         if len(x0) == 1 and paths is None:

@@ -339,8 +339,10 @@ def _model_curves(fit: Any, x: FloatArray, sample: Sample) -> tuple[Floats, Floa
         )
     # The same rows may have had another dt, as when only the fit was given one.
     fitted = getattr(fit, "sample", sample)
-    pace = fitted.dt / sample.dt if np.array_equal(fitted.values, sample.values) else 1
-    return fit.drift(x) * pace, fit.volatility(x) * pace**0.5
+    time_factor = (
+        fitted.dt / sample.dt if np.array_equal(fitted.values, sample.values) else 1
+    )
+    return fit.drift(x) * time_factor, fit.volatility(x) * time_factor**0.5
 
 
 def _points(x: ArrayLike) -> FloatArray:

@@ -119,7 +119,7 @@ def _at_observed(
     size = np.maximum(np.abs(scores), 1e-2)
     larger, smaller = (wider.factor(size * np.exp(step)) for step in (1e-3, -1e-3))
     growth = np.log(larger / smaller) / 2e-3
-    bend = np.exp(density - normal_log_density(scores, 1.0) + shrinkage)
-    bend = np.nan_to_num(bend * distance / slopes(states) / size).clip(0, 10)
-    jacobian = slopes(observed) / slopes(states) / (1 + growth * bend)
+    rise = np.exp(density - normal_log_density(scores, 1.0) + shrinkage)
+    elasticity = np.nan_to_num(rise * distance / slopes(states) / size).clip(0, 10)
+    jacobian = slopes(observed) / slopes(states) / (1 + growth * elasticity)
     return ndtr(scores), density + shrinkage + np.log(jacobian)

@@ -17,7 +17,7 @@ from statsmodels.iolib.summary2 import summary_col
 
 from eigenmef import EigenMEF, estimates_table
 from eigenmef.estimation import Problem
-from eigenmef.estimation.eigen.equations import System
+from eigenmef.estimation.eigen.equations import Linearization
 from eigenmef.estimation.eigen.solver import _scoring_step
 from eigenmef.exceptions import (
     DataError,
@@ -367,7 +367,7 @@ def test_a_search_that_overflows_takes_no_step():
     problem = Problem(Vasicek(), as_sample([1, 2, 2.5, 2.2, 2.9], dt=1), {})
     size = np.full((3, 3), 1e200) + np.eye(3)
     design, noise = 1e-150 * np.eye(2, 4), np.diag([0, 0, 1.0])
-    system = System(size, np.ones((3, 4)), np.ones(4), size, design, noise, 1.0)
+    system = Linearization(size, np.ones((3, 4)), np.ones(4), size, design, noise, 1.0)
     with np.errstate(all="ignore"):
         assert _scoring_step(problem, system, np.ones(3), at_start=False) is None
 

@@ -24,7 +24,7 @@ _EFFECT = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class System:
+class Linearization:
     """The equations and their derivative at one point; see `Solution` for the fields.
 
     ``design`` is the drift's gradient in units of the noise. Its Gram matrix plus
@@ -40,7 +40,9 @@ class System:
     residual_squares: float
 
 
-def linearize(problem: Problem, innovations: Innovations, point: FloatArray) -> System:
+def linearize(
+    problem: Problem, innovations: Innovations, point: FloatArray
+) -> Linearization:
     """One pass over the data."""
     size, count = problem.sample.nobs, len(problem.free)
     points, offsets = moved_points(problem, point)
@@ -75,7 +77,7 @@ def linearize(problem: Problem, innovations: Innovations, point: FloatArray) -> 
         standardized[rows] = terms.t
         design[:, rows] = d_drift[problem.in_drift] * (np.sqrt(steps) / noise)
         noise_information += 2 * d_noise @ d_noise.T
-    return System(
+    return Linearization(
         jacobian,
         scores,
         standardized,

@@ -12,7 +12,7 @@ import numpy as np
 
 from eigenmef._threads import one_thread
 from eigenmef._types import FloatArray
-from eigenmef.estimation.eigen.equations import System, linearize, units_of
+from eigenmef.estimation.eigen.equations import Linearization, linearize, units_of
 from eigenmef.estimation.eigen.failures import (
     alternates,
     noiseless,
@@ -123,15 +123,15 @@ def scoring_root(problem: Problem, point: FloatArray) -> Solution:
     """Search, and search on from the root for as long as the grid gets finer there."""
     innovations = choose_innovations(problem, point)
     while True:
-        system, point = _search(problem, innovations, point)
+        equations, point = _search(problem, innovations, point)
         if not innovations.refine():
-            return _root(problem, innovations, system, point)
-        del system
+            return _root(problem, innovations, equations, point)
+        del equations
 
 
 def _search(
     problem: Problem, innovations: Innovations, first: FloatArray
-) -> tuple[System, FloatArray]:
+) -> tuple[Linearization, FloatArray]:
     """Newton's method with the weights renewed at each pass.
 
     One step that does not improve is let through. That is how ``kappa * (mu - x)``
@@ -141,29 +141,29 @@ def _search(
     point, best, strikes, damping = first, None, 0, 1.0
     slices = 0
     for _ in range(_MOST_PASSES):
-        system = linearize(problem, innovations, point)
+        equations = linearize(problem, innovations, point)
         if isinstance(innovations, GridMoments):
             slices += innovations.grid.substeps
-        step = _scoring_step(problem, system, point, at_start=best is None)
+        step = _scoring_step(problem, equations, point, at_start=best is None)
         if step is not None:
             stalled = best is not None and not step.improves_on(best)
             tolerance = _ROUNDING_TOLERANCE if stalled else _TOLERANCE
-            if step.length < tolerance and _is_balanced(system, _ROUNDING_TOLERANCE):
-                return system, _advance(problem, step)
+            if step.length < tolerance and _is_balanced(equations, _ROUNDING_TOLERANCE):
+                return equations, _advance(problem, step)
             if stalled and step.length < np.inf:
                 strikes += 1
             else:
                 best, strikes, damping = step, 0, 1.0
-        del system
+        del equations
         if step is None or strikes > 1:
             damping, strikes, step = damping / 2, 1, best
         if step is None or damping < 1e-3 or slices > _MOST_SLICES:
             break
         point = _advance(problem, step, damping)
     if best is not None and best.length < _JUMP_TOLERANCE:
-        system = linearize(problem, innovations, best.origin)
-        if _is_balanced(system, _JUMP_TOLERANCE):
-            return system, best.origin
+        equations = linearize(problem, innovations, best.origin)
+        if _is_balanced(equations, _JUMP_TOLERANCE):
+            return equations, best.origin
     raise _failure(problem, first, point if best is None else best.origin)
 
 
@@ -172,8 +172,8 @@ def one_step_root(problem: Problem, point: FloatArray) -> Solution:
     with np.errstate(all="ignore"), one_thread():
         innovations = choose_innovations(problem, point)
         for landed in (False, True):
-            system = linearize(problem, innovations, point)
-            step = _scoring_step(problem, system, point, at_start=True)
+            equations = linearize(problem, innovations, point)
+            step = _scoring_step(problem, equations, point, at_start=True)
             if step is None:
                 raise EstimationError(
                     "The step leaves the model's parameter space. Fit with "
@@ -181,46 +181,46 @@ def one_step_root(problem: Problem, point: FloatArray) -> Solution:
                 )
             if not landed:
                 point = _advance(problem, step)
-        return _root(problem, innovations, system, point)
+        return _root(problem, innovations, equations, point)
 
 
-def _is_balanced(system: System, tolerance: float) -> bool:
+def _is_balanced(equations: Linearization, tolerance: float) -> bool:
     """Whether ``M`` is zero; a step is also short where the errors have blown up."""
-    scores = system.scores
-    sizes = np.einsum("pn,pn->p", scores, scores) + system.model_variance.diagonal()
+    scores = equations.scores
+    sizes = np.einsum("pn,pn->p", scores, scores) + equations.model_variance.diagonal()
     return bool(np.all(scores.sum(axis=1) ** 2 <= tolerance**2 * sizes))
 
 
 def _scoring_step(
-    problem: Problem, system: System, point: FloatArray, at_start: bool
+    problem: Problem, equations: Linearization, point: FloatArray, at_start: bool
 ) -> Step | None:
     """The Newton step, or None at a point where the equations are not usable."""
-    information = system.noise_information.copy()
+    information = equations.noise_information.copy()
     drift_block = np.ix_(problem.in_drift, problem.in_drift)
-    misfit = max(float(system.std_resid @ system.std_resid) / len(system.std_resid), 1)
-    information[drift_block] += system.design @ system.design.T / misfit
-    total = system.scores.sum(axis=1)
-    if not np.isfinite([information, system.jacobian, total + information]).all():
+    resid = equations.std_resid
+    misfit = max(float(resid @ resid) / len(resid), 1)
+    information[drift_block] += equations.design @ equations.design.T / misfit
+    total = equations.scores.sum(axis=1)
+    if not np.isfinite([information, equations.jacobian, total + information]).all():
         return None
     if names := collinear(problem, information):
         if at_start:
             raise unidentified(names, "other values fit it equally well")
         return None
     errors = np.diag(information) ** -0.5
-    scaled = np.column_stack([system.jacobian * errors, total])
+    scaled = np.column_stack([equations.jacobian * errors, total])
     scaled /= np.abs(scaled[:, :-1]).max(axis=1, keepdims=True)
     # LAPACK may never return from a matrix that is not finite.
     if not np.isfinite(scaled).all():
         return None
     change = -errors * np.linalg.lstsq(scaled[:, :-1], scaled[:, -1], 0)[0]
     length = float(np.sqrt(abs(change @ information @ change)))
-    noise_change = np.sqrt(
-        abs(change @ system.noise_information @ change) / (2 * len(system.std_resid))
-    )
+    in_noise = abs(change @ equations.noise_information @ change)
+    noise_change = np.sqrt(in_noise / (2 * len(resid)))
     if noise_change > _MOST_LOG_NOISE_CHANGE:
         change[problem.in_noise] *= _MOST_LOG_NOISE_CHANGE / noise_change
         length = np.inf
-    return Step(point, change, length, system.residual_squares)
+    return Step(point, change, length, equations.residual_squares)
 
 
 def collinear(
@@ -244,7 +244,10 @@ def _advance(problem: Problem, step: Step, damping: float = 1.0) -> FloatArray:
 
 
 def _root(
-    problem: Problem, innovations: Innovations, system: System, point: FloatArray
+    problem: Problem,
+    innovations: Innovations,
+    equations: Linearization,
+    point: FloatArray,
 ) -> Solution:
     if isinstance(innovations, EigenpairInnovations):
         innovations.pair.check(innovations.states, point)
@@ -259,11 +262,11 @@ def _root(
     mixing = np.diag(np.full(len(problem.free), point[-1] ** 2))
     return Solution(
         point,
-        system.jacobian,
-        system.scores,
-        model_variance=system.model_variance,
-        std_resid=system.std_resid,
-        leverage=hat_diagonal(system.design),
+        equations.jacobian,
+        equations.scores,
+        model_variance=equations.model_variance,
+        std_resid=equations.std_resid,
+        leverage=hat_diagonal(equations.design),
         euler_weights=problem.weights == "uchida",
         mixing=mixing,
         scales=units_of(problem, point),

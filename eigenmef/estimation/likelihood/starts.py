@@ -109,9 +109,9 @@ def _is_exponent(problem: Problem, k: int) -> bool:
     point = generic_point(model.point_names)
     step = np.eye(len(point))[k] / 4
     drifts = np.array([model.b(x, point + j * step) + 0 * x for j in range(3)])
-    change, bend = np.diff(drifts, axis=0)[0], np.diff(drifts, 2, axis=0)[0]
+    change, curvature = np.diff(drifts, axis=0)[0], np.diff(drifts, 2, axis=0)[0]
     unit = change / np.linalg.norm(change)
-    rest = np.abs(bend - (bend @ unit) * unit).max()
+    rest = np.abs(curvature - (curvature @ unit) * unit).max()
     return bool(rest > 1e-9 * np.abs(drifts).max())
 
 
