@@ -167,7 +167,7 @@ class Latent(Model):
     def _out_of_range(self, values: dict[str, float]) -> list[str]:
         failed = []
         for switch, names in self.parts.items():
-            for name in values.keys() & names:
+            for name in (name for name in names if name in values):
                 (low, high), value = self.ranges[name], values[name]
                 may_end = name not in _OPEN or values.get(switch) == 0
                 if not (low < value < high or (may_end and value in (low, high))):

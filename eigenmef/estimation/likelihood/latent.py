@@ -96,7 +96,9 @@ class _Search:
         if min(peak.llf for peak in peaks.values()) == -np.inf:
             raise self.failure()
         whole, optional = frozenset(allowed), set(allowed) - set(known)
-        pvalues = {part: self.pvalue(peaks, frozenset([part])) for part in optional}
+        pvalues = {
+            part: self.pvalue(peaks, frozenset([part])) for part in sorted(optional)
+        }
         for some in sorted(peaks, key=lambda some: 1e-3 * len(some) - peaks[some].llf):
             peak, lost = peaks[some], whole - some
             if not lost <= optional or self.pvalue(peaks, lost) < _CLEAR:
