@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -28,13 +28,16 @@ from eigenmef.estimation.observed.kinds import (
     DOUBT_NOTE,
     EPS_OF_MEANS,
     NOISY,
+    NOISY_IN_TIME,
     POINTS,
     SEASON_CURE,
     correction_note,
     failure_note,
+    refusal,
     suspicion_note,
     without_noise,
 )
+from eigenmef.estimation.observed.timed import TimedFilter
 from eigenmef.estimation.plan import Plan, make_plan, plan_of, read_for
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
@@ -43,7 +46,7 @@ from eigenmef.exceptions import EigenMEFWarning, EstimationError, ModelError
 from eigenmef.laws import Residuals
 from eigenmef.models.base import Model, Params
 from eigenmef.models.multivariate import Multivariate
-from eigenmef.models.system import Integrated, as_fitted
+from eigenmef.models.system import Integrated, Timed, as_fitted
 from eigenmef.results.forecasting import ForecastOrigin
 from eigenmef.results.likelihood_ratio import Maximiser
 from eigenmef.results.results import FitResults, check_support
@@ -147,6 +150,14 @@ class Estimator(ABC):
         """What is known of the state at each of ``rows``, from the data up to it."""
         return self._family.forecast_origin(sample, point, rows)
 
+    def _row_forecasts(
+        self, sample: Sample, origins: slice | None, horizon: int, x0: float | None
+    ) -> Callable[[FloatArray], tuple[FloatArray, FloatArray]]:
+        """For `FilteredResults`: `TimedFilter.forecasts`, as a function of a point."""
+        ahead = horizon if origins is None else 1
+        rows = TimedFilter(self.model, self.observed, sample, ahead, x0)
+        return partial(rows.forecasts, origins=origins, horizon=horizon)
+
     def log_density(self, sample: Sample, point: FloatArray) -> FloatArray:
         """Each transition's term in ``llf``."""
         return self._family.log_density(sample, point)
@@ -245,19 +256,26 @@ class Estimator(ABC):
             fit = told._results(plan, problem, solution, DOUBT_NOTE)
             return replace(fit, _eps_reach=EPS_OF_MEANS)
         # Of several series, only some may be means.
-        if kind not in told._family.corrects or (kind != NOISY and not may_be_averages):
-            note = failure_note(kind) + SEASON_CURE * self.model.uses_time
-            if is_open and problem.free and isinstance(self.model, Integrated):
-                warnings.warn(note, EigenMEFWarning, 3)
-            return told._results(plan, problem, solution, note)
-        note = suspicion_note(kind, self.model, self.tells_observed)
+        is_served = told._family.can_correct(kind, sample)
+        note = failure_note(kind)
+        if not is_served or (kind != NOISY and not may_be_averages):
+            note += SEASON_CURE * (self.model.uses_time and not is_served)
         # With every parameter given there is no noise to estimate.
-        if is_open and (problem.free or kind != NOISY):
-            note, other = failure_note(kind), self._observing(kind, sample)
+        elif not is_open or (kind == NOISY and not problem.free):
+            note = suspicion_note(kind, self.model, self.tells_observed)
+        elif kind == NOISY and isinstance(self.model, Timed):
+            # The tables of rolling and backtest have no column for this noise.
+            raise EstimationError(NOISY_IN_TIME)
+        else:
+            other = self._observing(kind, sample)
             with suppress(EstimationError):
                 found, root = other._solved(plan, sample)
                 if set(root.at_bound) <= set(problem.model.point_names):
                     return other._results(plan, found, root, correction_note(kind))
+        if is_open and problem.free and isinstance(self.model, Integrated):
+            if isinstance(self.model, Timed):
+                raise EstimationError(refusal(kind, is_served))
+            warnings.warn(note, EigenMEFWarning, 3)
         return told._results(plan, problem, solution, note)
 
     def bound_to(self, data: Any) -> Self:

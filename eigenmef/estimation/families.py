@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -18,12 +18,16 @@ from eigenmef.estimation.observed.kinds import (
     AVERAGES,
     NOISY,
     POINTS,
+    SEASON_CURE,
     apparent_kind,
     with_noise,
     without_noise,
 )
+from eigenmef.estimation.observed.solver import filter_of, filtered_root
+from eigenmef.estimation.observed.timed import period_note
 from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution, solve_states
+from eigenmef.estimation.systems.start import plainest
 from eigenmef.exceptions import ModelError
 from eigenmef.inference.dependence import is_serially_correlated
 from eigenmef.inference.sandwich import (
@@ -31,18 +35,21 @@ from eigenmef.inference.sandwich import (
     hat_diagonal,
 )
 from eigenmef.laws import Residuals, density_name, log_density, state_residuals
+from eigenmef.laws.gaussian import Chain
 from eigenmef.models.base import Model
 from eigenmef.models.latent import Latent
 from eigenmef.models.linear_system import MultivariateOU, OneColumn
 from eigenmef.models.multivariate import Multivariate
+from eigenmef.models.system import Timed
 from eigenmef.results.estimate import drift_gradient
 from eigenmef.results.forecasting import ForecastOrigin
 from eigenmef.results.latent import LatentResults
 from eigenmef.results.latent.rows import latent_log_density, latent_residuals
 from eigenmef.results.linear_system import LinearSystemResults, OneModeResults
-from eigenmef.results.multivariate import MultivariateResults
+from eigenmef.results.multivariate import FilteredResults, MultivariateResults
 from eigenmef.results.results import FitResults
 from eigenmef.results.transitions import (
+    has_known_law,
     normal_log_density,
     normal_residuals,
 )
@@ -68,6 +75,8 @@ def family_of(model: Model, observed: str = POINTS) -> Family:
         return Hidden(model, observed)
     if isinstance(model, MultivariateOU):
         return LinearSystems(model, observed)
+    if isinstance(model, Timed):
+        return (InTime if observed == POINTS else FilteredInTime)(model, observed)
     if isinstance(model, Multivariate):
         return Systems(model, observed)
     if isinstance(model, OneColumn):
@@ -85,6 +94,9 @@ class Family:
     results_class: ClassVar[type[FitResults]] = FitResults
     #: The rows other than points that it can fit.
     corrects: ClassVar[tuple[str, ...]] = (NOISY, AVERAGES)
+
+    def can_correct(self, kind: str, sample: Sample) -> bool:
+        return kind in self.corrects
 
     def model_for(self, sample: Sample) -> Model:
         """The model of this sample's rows."""
@@ -163,7 +175,7 @@ class Filtered(Family):
     """One series of noisy or averaged rows."""
 
     def _filter(self, sample: Sample, point: FloatArray) -> Filter:
-        return Filter(self.model, self.observed, sample, point)
+        return filter_of(self.model, self.observed, sample, point)
 
     def residuals(self, sample: Sample, point: FloatArray) -> Residuals:
         return self._filter(sample, point).residuals(point)
@@ -257,6 +269,59 @@ class Systems(Family):
         by_series[shapes, :size] = 1 / size
         free = list(problem.free_less(solution.at_bound))
         return found._replace(by_series=by_series[free])
+
+
+class InTime(Systems):
+    """One state with ``t``. Only a Gaussian model takes rows other than points."""
+
+    corrects = (NOISY, AVERAGES)
+
+    def can_correct(self, kind: str, sample: Sample) -> bool:
+        return has_known_law(self.model, sample)
+
+    def model_for(self, sample: Sample) -> Model:
+        if self.observed != POINTS and not self.can_correct(self.observed, sample):
+            raise ModelError(
+                f'{self.model.name} cannot take observed="{self.observed}".'
+                + SEASON_CURE
+            )
+        return super().model_for(sample)
+
+    def apparent_kind(
+        self, sample: Sample, point: FloatArray, std_resid: FloatArray
+    ) -> tuple[str, bool]:
+        steps, resid = np.broadcast_to(sample.steps, sample.nobs), std_resid.ravel()
+        chain = Chain.of(self.model, point, sample.start[:1], sample.times, steps)
+        if chain is None:
+            return super().apparent_kind(sample, point, std_resid)
+        lapses = np.diff(sample.times, axis=0)[0]
+        if np.ptp(lapses) > lapses.mean() / 100:
+            # Means over unequal periods lag a season unequally, which looks like noise.
+            slope, shift, variance = (each[:, 0] for each in chain)
+            move = (slope - 1) * (sample.start - sample.start[0]) + shift
+            speed, excess = move / steps / variance**0.5, lapses - lapses.mean()
+            design = np.column_stack([speed * np.roll(excess, k) for k in (-1, 0, 1)])
+            resid = resid - design @ np.linalg.lstsq(design, resid)[0]
+        # The rate is fitted to the distances from the noiseless path.
+        distances = chain._replace(shift=0 * chain.shift).moves(resid[:, None])
+        return apparent_kind(sample, resid, np.append(0, distances[:-1]))
+
+
+class FilteredInTime(Filtered, InTime):
+    """The same, where the rows are noisy or averages."""
+
+    results_class = FilteredResults
+
+    def solve(
+        self, solver: Solver, problem: Problem, start: Mapping[str, float]
+    ) -> Solution:
+        root = filtered_root(problem, self.observed, start)
+        if (plain := plainest(problem, root.point, start)) is not root.point:
+            start = dict(zip(self.model.param_names, plain, strict=False))
+            root = filtered_root(problem, self.observed, start)
+        if self.observed == NOISY:
+            return root
+        return replace(root, notes=(period_note(problem.sample),))
 
 
 class LinearSystems(Systems):

@@ -222,7 +222,9 @@ class Timed(Integrated):
         return np.full(x.T.shape, self._model.sigma(x.T, point, t)).T
 
     def violations(self, point: Floats) -> list[str]:
-        return self._model.violations(point)
+        # A point for noisy rows has one more entry, before eps.
+        count = len(self._model.param_names)
+        return self._model.violations(np.append(point[:count], point[-1]))
 
 
 def as_fitted(model: Model) -> Model:

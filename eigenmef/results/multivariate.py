@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from eigenmef._types import FloatArray, Floats, Seed
 from eigenmef.exceptions import ModelError
 from eigenmef.models.multivariate import Multivariate, one_state_error
+from eigenmef.models.system import Integrated
 from eigenmef.results.inference import Pivots, drift_students, profile_pivots
 from eigenmef.results.results import FitResults
 from eigenmef.results.scored_forecasts import ScoredForecasts
 from eigenmef.results.system_profile import SystemProfile
-from eigenmef.results.transitions import forecast_bands, gaussian_scores, last_state
+from eigenmef.results.transitions import (
+    forecast_bands,
+    gaussian_scores,
+    last_state,
+    student_law,
+    student_scores,
+    without_lost_steps,
+)
 from eigenmef.sample import Sample
 
 
@@ -98,6 +107,23 @@ class MultivariateResults(FitResults):
         t = None if t is None else np.broadcast_to(t, shape).ravel()
         values = function(rows, self.point, t) + np.zeros_like(rows)
         return values.reshape(shape + self.sample.values.shape[1:])
+
+    def apply(self, new_data: Any, *, dt: float | None = None) -> FitResults:
+        """`FitResults.apply`. A gap too long for a typed model is a hole, as in a fit.
+
+        Parameters
+        ----------
+        new_data, dt
+            As for one series.
+        """
+        fit = super().apply(new_data, dt=dt)
+        if not isinstance(self.diffusion, Integrated):
+            return fit
+        samples = (self.source or self).sample, fit.sample
+        extent = np.maximum(*(np.ptp(each.values, axis=0) for each in samples))
+        sample = without_lost_steps(self.diffusion, fit.sample, self.point, extent)
+        sample.require(1, "apply")
+        return replace(fit, sample=sample)
 
     def simulate(
         self,
@@ -198,3 +224,38 @@ class MultivariateResults(FitResults):
     def first_passage(self, *args: Any, **kwargs: Any) -> Any:
         """Refused: it is for one series."""
         raise one_state_error(self.diffusion, "first_passage")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FilteredResults(MultivariateResults):
+    """Those of a Gaussian model with ``t``, whose rows are noisy or averages."""
+
+    def _law(self, is_estimated: bool, *rows: Any) -> tuple[float, Any, Any]:
+        """Student's law of forecasts of such rows."""
+        fit, moments = (
+            self.source or self,
+            cast(Any, self.estimator)._row_forecasts(*rows),
+        )
+        with np.errstate(all="ignore"):
+            mean, variance = moments(fit.point)
+            if not is_estimated:
+                return np.inf, mean, np.sqrt(variance)
+            return student_law(fit, moments, fit._cautious_point, mean, variance)
+
+    def _forecasts(
+        self, steps: int, alphas: list[float], x0: Any, parameter_uncertainty: bool
+    ) -> list[pd.DataFrame]:
+        dates = self.sample.future_index(steps)
+        x0 = None if x0 is None else self._state(x0)[0]
+        dof, mean, sd = self._law(parameter_uncertainty, self.sample, None, steps, x0)
+        return [
+            pd.DataFrame({"mean": mean, "lower": mean + q, "upper": mean - q}, dates)
+            for q in stdtrit(dof, np.divide(alphas, 2))[:, None] * sd
+        ]
+
+    def _scored_forecasts(
+        self, sample: Sample, first: int, horizon: int, alpha: float
+    ) -> ScoredForecasts:
+        origins = slice(first, len(sample.values) - horizon)
+        law = self._law(True, sample, origins, horizon, None)
+        return student_scores(law, sample.values[first + horizon :], alpha)

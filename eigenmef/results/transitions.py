@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from eigenmef._blocks import blocks
-from eigenmef._types import FloatArray, Floats
+from eigenmef._types import BoolArray, FloatArray, Floats
 from eigenmef.exceptions import ModelError
 from eigenmef.laws import Residuals
 from eigenmef.laws.closure import StepMoments
@@ -21,6 +21,10 @@ from eigenmef.models.multivariate import Multivariate, one_state_error
 from eigenmef.results.estimate import Estimate
 from eigenmef.results.scored_forecasts import ScoredForecasts, elapsed
 from eigenmef.sample import Sample
+
+LONG_GAP = "gap too long for the model"
+#: In ordinary steps. A shorter step is always kept.
+_LONG = 5
 
 
 class Transitions(NamedTuple):
@@ -36,6 +40,22 @@ def transitions_of(model: Any, sample: Sample) -> Transitions:
     start, end = (each.reshape(sample.nobs, -1) for each in (sample.start, sample.end))
     times = sample.times if model.uses_time else None
     return Transitions(start, end, times, sample.steps)
+
+
+def long_steps(sample: Sample) -> BoolArray:
+    return np.broadcast_to(sample.steps, sample.nobs) > _LONG * sample.dt
+
+
+def without_lost_steps(
+    model: Multivariate, sample: Sample, point: FloatArray, extent: Floats
+) -> Sample:
+    """Drop each long step to which the model gives more spread than ``extent``."""
+    if not (is_long := long_steps(sample)).any():
+        return sample
+    start, _, times, steps = transitions_of(model, sample)
+    variances = model.moments(point, start, times, steps)[1].diagonal(0, 1, 2)
+    is_lost = ~(np.abs(variances) < extent**2).all(axis=1)
+    return sample.without(is_long & is_lost, LONG_GAP)
 
 
 def _errors(
@@ -220,16 +240,32 @@ def gaussian_scores(
     alpha: float,
 ) -> ScoredForecasts:
     """`forecast_bands` from each row, which for a Gaussian model is Student's law."""
-    from scipy.stats import t as student
-
     t, steps = sample.time_of(sample.index[first:]), elapsed(sample, first, horizon)
     start, end = sample.values[first:-horizon], sample.values[first + horizon :]
     times = np.array([t[:-horizon], t[horizon:]])
     moments = StepMoments(fit.diffusion, fit.point, start, steps, times)
-    mean, variance = moments.mean, moments.covariance
+    law = student_law(fit, moments, cautious, moments.mean, moments.covariance)
+    return student_scores(law, end, alpha)
+
+
+def student_law(
+    fit: Estimate,
+    moments: Callable[[FloatArray], tuple[FloatArray, FloatArray]],
+    cautious: FloatArray,
+    mean: FloatArray,
+    variance: FloatArray,
+) -> tuple[float, FloatArray, FloatArray]:
+    """The degrees, centre and scale of normal forecasts with estimated parameters."""
     added, dof = with_estimation_error(fit, moments, cautious, mean, variance)
-    law = dof, mean, np.sqrt(variance + added)
+    return dof, mean, np.sqrt(variance + added)
+
+
+def student_scores(
+    law: tuple[float, FloatArray, FloatArray], end: FloatArray, alpha: float
+) -> ScoredForecasts:
+    from scipy.stats import t as student
+
     lower, upper = student.ppf([[alpha / 2], [1 - alpha / 2]], *law)
     return ScoredForecasts(
-        mean, lower, upper, student.cdf(end, *law), student.logpdf(end, *law)
+        law[1], lower, upper, student.cdf(end, *law), student.logpdf(end, *law)
     )

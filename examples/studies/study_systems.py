@@ -33,6 +33,8 @@ class Design(NamedTuple):
     volatility: Callable[..., Any] | None = None
     correlation: float = 0.0
     eps_given: bool = False
+    #: Whether each row is the mean over the step that it begins.
+    are_means: bool = False
 
 
 def van_der_pol(x, y, t, a):
@@ -80,6 +82,7 @@ VDP, SIR = {"a": 1.0}, {"beta": 2.0, "gamma": 0.5}
 LV = {"a": 1.0, "b": 0.5, "c": 1.0, "d": 0.5}
 SEASON = {"kappa": 80.0, "mu": 10.0, "amplitude": 8.0, "phase": -1.9}
 PRICES = {"kappa": 6.0, "mu": 40.0, "amplitude": 15.0, "phase": 1.0}
+SEA = {"kappa": 2.0, "mu": 23.0, "amplitude": 9.0, "phase": 1.5}
 LORENZ, NEURON = {"s": 10, "r": 28, "b": 8 / 3}, {"c": 10, "g": 1.5, "b": 0.8}
 TABLES = {
     "Noise estimated": {
@@ -123,6 +126,9 @@ TABLES = {
         "seasonal, square-root noise": Design(
             seasonal, PRICES, (40,), (5,), 1 / 12, 480, square_root
         ),
+        "seasonal, monthly means": Design(
+            seasonal, SEA, (23,), (2,), 1 / 12, 720, are_means=True
+        ),
     },
 }
 
@@ -134,6 +140,7 @@ def fine_paths(design: Design, paths: int, rng: np.random.Generator) -> np.ndarr
     np.fill_diagonal(mixing, 1)
     h, theta, rows = design.dt / FINE_STEPS, design.truth, [x]
     root = np.sqrt(h) * np.array(design.eps)[:, None] * np.linalg.cholesky(mixing)
+    means = np.zeros((design.nobs, *x.shape))
     for k in range(design.nobs * FINE_STEPS):
         noise = root @ rng.standard_normal(x.shape)
         if design.volatility is not None:
@@ -147,16 +154,18 @@ def fine_paths(design: Design, paths: int, rng: np.random.Generator) -> np.ndarr
             )
         first = np.array(design.drift(*x, k * h, **theta))
         second = np.array(design.drift(*(x + h * first + noise), (k + 1) * h, **theta))
-        x = x + h * (first + second) / 2 + noise
+        move = h * (first + second) / 2 + noise
+        means[k // FINE_STEPS] += (x + move / 2) / FINE_STEPS
+        x = x + move
         if (k + 1) % FINE_STEPS == 0:
             rows.append(x)
-    return np.transpose(rows, (2, 0, 1))
+    return np.transpose(means if design.are_means else rows, (2, 0, 1))
 
 
 def euler(design: Design, path: np.ndarray) -> np.ndarray:
     """Weighted least squares on Euler's steps, started at the truth."""
     x, rates = path[:-1].T, np.diff(path, axis=0).T / design.dt
-    t, sigma = design.dt * np.arange(design.nobs), np.ones_like(x)
+    t, sigma = design.dt * np.arange(len(path) - 1), np.ones_like(x)
     if design.volatility in (proportional, square_root):
         sigma = np.array(design.volatility(*x))
     sigma = sigma * np.maximum(design.eps, max(design.eps) / 10)[:, None]

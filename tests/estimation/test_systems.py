@@ -23,7 +23,7 @@ from eigenmef import (
     compare,
     rolling,
 )
-from eigenmef.exceptions import EigenMEFWarning, EstimationError, ModelError
+from eigenmef.exceptions import EstimationError, ModelError
 from eigenmef.laws import predictive
 from eigenmef.laws.closure import StepMoments
 from eigenmef.laws.splitting import forecast_law
@@ -342,7 +342,7 @@ def test_a_season_is_compared_tested_and_rolled(daily):
     assert table["bic"].idxmin() == "Diffusion" and (table["error"] == "").all()
     assert table["spec_pvalue"].iloc[1] > 0.05
     rough = data + np.random.default_rng(0).standard_t(2, len(data))
-    test = SpecificationTest(EigenMEF(model).fit(rough)).run()
+    test = SpecificationTest(EigenMEF(model).fit(rough, observed="points")).run()
     assert "The shape is wrong" in " ".join(str(test.summary()).split())
     phases = rolling(model, data, 730, step=250, progress=False)["phase"]
     np.testing.assert_allclose(phases, -1.9, atol=0.2)
@@ -386,7 +386,7 @@ def test_calls_that_cannot_serve_time_say_so(daily):
         lambda: backtest(skewed, data, 1000),
         lambda: EigenMEF(Diffusion(seasonal), weights="optimal", order=2),
         lambda: SpecificationTest(EigenMEF(skewed).fit(data[:200], fixed=fit.params)),
-        lambda: EigenMEF(Diffusion(seasonal)).fit(data, observed="noisy"),
+        lambda: EigenMEF(skewed).fit(data[:200], observed="noisy"),
     ):
         with pytest.raises(ModelError, match=r"\bt\b"):
             call()
@@ -453,15 +453,103 @@ def test_the_seasonal_example_peaks_in_march(capsys):
     assert "seasonal swing" in out and "averages (corrected)" in out
 
 
-def test_monthly_means_are_named_with_a_cure_that_works():
-    days = pd.date_range("1901-01-01", "2000-12-31")
+SLOW = {"kappa": 2.0, "mu": 10.0, "amplitude": 8.0, "phase": -1.9}
+
+
+@pytest.fixture(scope="module")
+def middays():
+    days = pd.date_range("1941-01-01 12:00", "2001-01-01")
     rest = Vasicek().simulate([2, 0, 1], x0=0, nobs=len(days) - 1, dt=1 / 365.25, rng=0)
-    data = pd.Series(np.sin(2 * np.pi * years(days)) + rest.to_numpy(), days)
-    means = data.resample("MS").mean()
-    with pytest.warns(EigenMEFWarning, match="less its seasonal mean"):
-        EigenMEF(Diffusion(seasonal)).fit(means)
-    rest = means - means.groupby(means.index.month).transform("mean")
-    assert_near(EigenMEF(Vasicek()).fit(rest), {"kappa": 2, "eps": 1}, 2)
+    return periodic_mean(years(days) + 0.5 / 365, **SLOW) + rest.set_axis(days)
+
+
+def test_monthly_means_are_corrected_wherever_their_labels_stand(middays):
+    means, estimator = middays.resample("MS").mean(), EigenMEF(Diffusion(seasonal))
+    fit = estimator.fit(means)
+    assert fit.observed == "averages" and "begins at" in " ".join(fit.summary().notes)
+    assert_near(fit, SLOW | {"eps": 1}, 2.5)
+    assert estimator.fit(means, observed="points").eps < 0.85
+    for other in middays.resample("ME").mean(), means.shift(15, freq="D"):
+        assert_near(estimator.fit(other), fit.params.to_dict(), 0.3)
+
+
+def test_unequal_months_do_not_pass_for_noise_under_a_strong_season(middays):
+    season = periodic_mean(years(middays.index) + 0.5 / 365, **SLOW)
+    means = (season + (middays - season) / 10).resample("MS").mean()
+    assert_near(EigenMEF(Diffusion(seasonal)).fit(means), SLOW | {"eps": 0.1}, 2.5)
+
+
+def test_noisy_rows_are_corrected_and_backtested(middays):
+    data = middays[::7][:800] + np.random.default_rng(0).normal(0, 0.15, 800)
+    model, options = Diffusion(seasonal), {"observed": "noisy"}
+    with pytest.raises(EstimationError, match='observed="noisy"'):
+        EigenMEF(model).fit(data)
+    fit = EigenMEF(model).fit(data[:700], **options)
+    assert_near(fit, SLOW | {"noise": 0.15, "eps": 1})
+    scored = backtest(model, data, 700, horizon=3, step=900, progress=False, **options)
+    last = fit.apply(data[:750]).forecast(3).iloc[-1]
+    np.testing.assert_allclose(scored.loc[last.name, last.index], last, atol=2e-3)
+
+
+def test_means_that_have_no_filter_are_refused_with_a_cure(middays):
+    model = Diffusion(seasonal, lambda x: np.sqrt(1 + x**2))
+    means = middays.resample("MS").mean()
+    with pytest.raises(EstimationError, match='free of it.*observed="points"'):
+        EigenMEF(model).fit(means)
+    assert "biases" in str(EigenMEF(model).fit(means, observed="points").summary())
+
+
+def test_means_over_uneven_periods_do_not_pass_for_noise(middays):
+    ends = np.random.default_rng(0).uniform(15, 45, 500).cumsum().astype(int)
+    means = np.diff(middays.cumsum().to_numpy()[ends]) / np.diff(ends)
+    data = pd.Series(means, years(middays.index[ends[1:] + 1]))
+    fit = EigenMEF(Diffusion(seasonal)).fit(data)
+    assert fit.observed == "averages"
+    assert_near(fit, SLOW | {"eps": 1})
+
+
+@pytest.mark.parametrize("observed", ["averages", "noisy"])
+@pytest.mark.parametrize(("swing", "tolerance"), [(0, 1e-3), (0.3, 0.03)])
+def test_filtered_forecasts_are_those_of_the_joint_normal_law(
+    observed, swing, tolerance
+):
+    def volatility(x, t):
+        return 1 + swing * np.sin(2 * np.pi * t)
+
+    # Each fine state is its periodic mean, plus loadings on the shocks before it.
+    fine, count, theta = 60, 30, SLOW | {"kappa": 6.0}
+    t = np.arange(count * fine) / fine / 12
+    loadings = np.tril(np.exp(-6 * (t[:, None] - t + 0.5 / fine / 12)))
+    loadings *= volatility(0, t - 0.5 / fine / 12) / np.sqrt(12 * fine)
+    loadings[:, 0] *= 1e4
+    kept = np.delete(np.arange(count - 1), [20, 21, 22])
+    weights = np.zeros((len(kept), len(t)))
+    for row, k in zip(weights, kept * fine, strict=True):
+        row[k : k + fine + 1] = np.r_[0.5, np.ones(fine - 1), 0.5] / fine
+    if observed == "noisy":
+        weights, theta = np.eye(len(t))[kept * fine], theta | {"noise": 0.1}
+    mean = weights @ periodic_mean(t, 6, 10, 8, -1.9)
+    root = weights @ loadings
+    errors = theta.get("noise", 0) ** 2 * np.eye(len(kept))
+    root = np.linalg.cholesky(root @ root.T + errors)
+    shocks = np.append(0, np.random.default_rng(0).standard_normal(len(kept) - 4))
+    data = pd.Series((mean + root[:, :-3] @ shocks)[:-3], kept[:-3])
+
+    fit = EigenMEF(Diffusion(seasonal, volatility)).fit(
+        data, dt=1 / 12, fixed=theta | {"eps": 1}, observed=observed
+    )
+    found = fit.standardized_resid[:19]
+    np.testing.assert_allclose(found, shocks[1:20], atol=3 * tolerance)
+    forecast, sd = fit.forecast(3), np.linalg.norm(root[-3:, -3:], axis=1)
+    expected = mean[-3:] + root[-3:, :-3] @ shocks
+    assert np.abs((forecast["mean"] - expected) / sd).max() < tolerance
+    width = (forecast["upper"] - forecast["mean"]) / norm.ppf(0.975)
+    np.testing.assert_allclose(width, sd, rtol=tolerance)
+    # From a known state, the mean decays to the periodic one.
+    start = (kept[-4] + (observed == "averages")) / 12
+    gap = 3 - periodic_mean(start, 6, 10, 8, -1.9)
+    expected = mean[-3:] + gap * weights[-3:] @ np.exp(-6 * (t - start))
+    np.testing.assert_allclose(fit.forecast(3, x0=3)["mean"], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("is_one_column", [False, True])
@@ -475,6 +563,8 @@ def test_a_gap_too_long_for_the_moments_is_a_hole(is_one_column):
     assert_near(fit, {"a": 1, "eps_x": 0.2, "eps_y": 0.2})
     stored = EigenMEF(VAN_DER_POL).fit(data, fixed=fit.params)
     assert stored.llf == pytest.approx(fit.llf)
+    applied = fit.apply(data)
+    assert applied.llf == pytest.approx(fit.llf) and applied.dropped.equals(fit.dropped)
 
 
 def test_time_before_the_state_is_time():

@@ -107,9 +107,12 @@ class Filter:
 
     def innovations(self, point: FloatArray, noise_variance: float) -> Innovations:
         """Those of every transition, in the coordinate; NaN where there are none."""
+        return Innovations(*self._factored(self._line(point), noise_variance)[:2])
+
+    def _factored(self, line: _Line, noise_variance: float) -> tuple[Floats, ...]:
+        """`innovations`; each one's share in the next difference; and the lags."""
         from scipy.linalg.lapack import dpttrf, dtbtrs
 
-        line = self._line(point)
         if self.is_noisy:
             errors = noise_variance * self._error_scales
             lag, diagonal, beside = _noisy_bands(line, self._steps, errors)
@@ -119,10 +122,10 @@ class Filter:
         diagonal[self._restarts] = np.inf
         variances, gains, failed = dpttrf(diagonal, beside)
         if failed:
-            return Innovations(np.nan * diagonal, np.nan * diagonal)
+            return np.nan * diagonal, np.nan * diagonal, gains, lag
         factor = np.ones((2, len(variances)), order="F")
         factor[1, :-1] = gains
-        return Innovations(dtbtrs(factor, differences, "L", diag="U")[0], variances)
+        return dtbtrs(factor, differences, "L", diag="U")[0], variances, gains, lag
 
     def _at(self, point: FloatArray) -> Innovations:
         return self.innovations(point, point[-2] ** 2 if self.is_noisy else 0.0)

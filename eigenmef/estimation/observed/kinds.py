@@ -24,9 +24,14 @@ DOUBT_NOTE = (
     "The rows are taken as points, but may be means over each period: the data cannot "
     'tell. The interval of eps allows for both. Pass observed="points" or "averages".'
 )
+NOISY_IN_TIME = (
+    f'The rows behave as {_SIGNS[NOISY]}. Pass observed="noisy" to allow for that, or '
+    'observed="points" to take them at face value, which biases the rate and eps.'
+)
 SEASON_CURE = (
-    " For the rate and the noise, fit the series less its seasonal mean without t, as "
-    "in EigenMEF(Vasicek()).fit(rest), which allows for such rows."
+    " With t, such rows need one state on the whole line, a drift that is linear in it "
+    "and a volatility that is free of it. Fit such a model, to the logarithm if the "
+    "volatility grows with the level."
 )
 #: The true ``eps`` over that which means show when taken as points, at short steps.
 EPS_OF_MEANS = 1.5**0.5
@@ -38,15 +43,19 @@ _NOISY_SCORE, _AVERAGES_SCORE = -2.8, 2.5
 _LARGEST = 0.5
 
 
-def apparent_kind(sample: Sample, std_resid: FloatArray) -> tuple[str, bool]:
+def apparent_kind(
+    sample: Sample, std_resid: FloatArray, levels: FloatArray | None = None
+) -> tuple[str, bool]:
     """What the residuals of a fit to points show the rows to be.
 
     Also whether averages are the likelier, which a short series cannot establish.
+    ``levels`` stand in for the rows, where those follow a season too.
     """
     if sample.nobs < _FEWEST_TRANSITIONS:
         return POINTS, False
     follows = np.diff(sample.positions) == 1 if sample.left_out else None
-    slope, error = lagged_residual_test(std_resid, sample.start, follows)
+    levels = sample.start if levels is None else levels
+    slope, error = lagged_residual_test(std_resid, levels, follows)
     if slope < _NOISY_SCORE * error:
         return NOISY, False
     # Nearer a mean's correlation than a point's, and not clearly short of it.
@@ -70,6 +79,16 @@ def failure_note(kind: str) -> str:
     )
 
 
+def refusal(kind: str, is_gaussian: bool) -> str:
+    """For a model with ``t``, whose fit to points would be biased."""
+    cure = " A season that the model leaves out looks the same, so check its drift."
+    return (
+        f"The rows behave as {_SIGNS[kind]}, but this model has no such fit to them."
+        f'{cure if is_gaussian else SEASON_CURE} Or pass observed="points" to take '
+        "them at face value, which biases the rate and eps."
+    )
+
+
 def suspicion_note(kind: str, model: Model, is_eigenmef: bool) -> str:
     argument = "base" if model.needs_likelihood else "model"
     call = "fit" if is_eigenmef else f"EigenMEF({argument}).fit"
@@ -88,6 +107,8 @@ def with_noise(model: Model) -> Model:
     """A copy whose points hold the errors' deviation, just before ``eps``."""
     noisy, names = copy(model), (*model.param_names, noise_name(model))
     vars(noisy).update(param_names=names, point_names=(*names, "eps"), _exact=model)
+    for cached in "levels", "correlations":
+        vars(noisy).pop(cached, None)
     return noisy
 
 

@@ -19,13 +19,25 @@ from eigenmef.estimation.eigen.start import starting_point
 from eigenmef.estimation.newton import Search, Summit
 from eigenmef.estimation.observed.filter import Filter
 from eigenmef.estimation.observed.kinds import EPS_OF_MEANS, NOISY, without_noise
+from eigenmef.estimation.observed.timed import TimedFilter
 from eigenmef.estimation.problem import Problem
-from eigenmef.estimation.solution import Solution
+from eigenmef.estimation.solution import Solution, solve_states
+from eigenmef.estimation.systems import start as timed_start
 from eigenmef.exceptions import EstimationError
+from eigenmef.models import Model
+from eigenmef.models.system import Timed
+from eigenmef.results.transitions import normal_residuals
+from eigenmef.sample import Sample
 
 _MOST_LINEARISATIONS = 8
 # The root of the summed squared changes in the log densities, once they have settled.
 _SETTLED = 0.3
+
+
+def filter_of(model: Model, observed: str, sample: Sample, point: FloatArray) -> Filter:
+    if model.uses_time:
+        return TimedFilter(model, observed, sample)
+    return Filter(model, observed, sample, point)
 
 
 def filtered_root(
@@ -34,13 +46,13 @@ def filtered_root(
     """The estimates for rows that are noisy or averages."""
     with np.errstate(all="ignore"), one_thread():
         point = _first_guess(problem, observed, start)
-        rows = Filter(problem.model, observed, problem.sample, point)
+        rows = filter_of(problem.model, observed, problem.sample, point)
         for _ in range(_MOST_LINEARISATIONS):
             summit, scales = _climb(problem, rows, point)
             if summit.hessian is None or summit.scores is None:
                 break
             point, before = summit.point, rows.log_density(summit.point)
-            rows = Filter(problem.model, observed, problem.sample, point)
+            rows = filter_of(problem.model, observed, problem.sample, point)
             change = rows.log_density(point) - before
             if change @ change < _SETTLED**2:
                 names = problem.model.point_names
@@ -62,6 +74,13 @@ def filtered_root(
     )
 
 
+def _moves(model: Model, sample: Sample, point: FloatArray) -> FloatArray:
+    """Under ``t`` less their means, since a season may dwarf the noise."""
+    if isinstance(model, Timed):
+        return normal_residuals(model, sample, point).raw
+    return sample.end - sample.start
+
+
 def _climb(
     problem: Problem, rows: Filter, point: FloatArray
 ) -> tuple[Summit, FloatArray]:
@@ -73,8 +92,8 @@ def _climb(
     signs = {k: s for k, s in problem.signs.items() if k >= len(model.drift_names)}
     per_variance = 0.0
     if rows.is_noisy:
+        per_variance = sample.nobs**0.5 / np.mean(_moves(model, sample, point) ** 2)
         point[-2] **= 2
-        per_variance = sample.nobs**0.5 / np.mean((sample.end - sample.start) ** 2)
         if len(point) - 2 in problem.free:
             signs[len(point) - 2] = 1.0
 
@@ -107,11 +126,15 @@ def _first_guess(
     )
     points = replace(problem, model=model, known=known, weights="uchida", order=1)
     try:
-        point = root_within_bounds(points, given).point.copy()
+        if model.uses_time:
+            point = solve_states(model, points, given).point.copy()
+        else:
+            point = root_within_bounds(points, given).point.copy()
     except EstimationError:
-        point = starting_point(points, given)
+        guess = timed_start.starting_point if model.uses_time else starting_point
+        point = guess(points, given)
     if observed == NOISY:
-        moves = sample.end - sample.start
+        moves = _moves(model, sample, point)
         moves -= moves.mean()
         share = np.clip(-2 * moves[1:] @ moves[:-1] / (moves @ moves), 0.02, 0.95)
         point[-1] *= np.sqrt(1 - share)

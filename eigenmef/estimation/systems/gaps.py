@@ -10,9 +10,7 @@ from eigenmef.estimation.problem import Problem
 from eigenmef.estimation.solution import Solution
 from eigenmef.exceptions import EstimationError
 from eigenmef.models.system import Integrated
-
-#: In ordinary steps. A shorter step is always kept.
-_LONG = 5
+from eigenmef.results.transitions import LONG_GAP, long_steps, without_lost_steps
 
 
 def without_long_gaps(
@@ -22,15 +20,12 @@ def without_long_gaps(
     model, sample = problem.model, problem.sample
     if not isinstance(model, Integrated):
         return problem
-    is_long = np.broadcast_to(sample.steps, sample.nobs) > _LONG * sample.dt
+    is_long = long_steps(sample)
     if not 0 < is_long.mean() < 0.5:
         return problem
-    reason = "gap too long for the model"
     with suppress(EstimationError):
-        rest = replace(problem, sample=sample.without(is_long, reason))
+        rest = replace(problem, sample=sample.without(is_long, LONG_GAP))
         point = solve(rest).point if rest.free else model.point(rest.known)
-        start, _, times, steps = problem.states
-        variances = model.moments(point, start, times, steps)[1].diagonal(0, 1, 2)
-        is_lost = ~(np.abs(variances) < np.ptp(sample.values, axis=0) ** 2).all(axis=1)
-        return replace(problem, sample=sample.without(is_long & is_lost, reason))
+        extent = np.ptp(sample.values, axis=0)
+        return replace(problem, sample=without_lost_steps(model, sample, point, extent))
     return problem
