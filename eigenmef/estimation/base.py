@@ -28,7 +28,6 @@ from eigenmef.estimation.observed.kinds import (
     DOUBT_NOTE,
     EPS_OF_MEANS,
     NOISY,
-    NOISY_IN_TIME,
     POINTS,
     SEASON_CURE,
     correction_note,
@@ -263,9 +262,6 @@ class Estimator(ABC):
         # With every parameter given there is no noise to estimate.
         elif not is_open or (kind == NOISY and not problem.free):
             note = suspicion_note(kind, self.model, self.tells_observed)
-        elif kind == NOISY and isinstance(self.model, Timed):
-            # The tables of rolling and backtest have no column for this noise.
-            raise EstimationError(NOISY_IN_TIME)
         else:
             other = self._observing(kind, sample)
             with suppress(EstimationError):

@@ -92,8 +92,8 @@ def make_plan(
     observed = _checked_kind(observed, noise, fixed)
     if observed not in (None, POINTS, *family_of(model).corrects):
         raise ModelError(
-            f'observed="{observed}" is for one series whose model has no t, and '
-            f"{model.name} takes no such rows. Leave observed out."
+            f'observed="{observed}" is for one series, and {model.name} takes '
+            "no such rows. Leave observed out."
         )
     if observed == NOISY:
         model = with_noise(model)

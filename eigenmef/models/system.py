@@ -16,6 +16,7 @@ from eigenmef.laws.gaussian import is_gaussian
 from eigenmef.laws.splitting import fill_paths, forecast_law
 from eigenmef.models.base import Model, argument_names
 from eigenmef.models.custom import UserFunction, check_parameters
+from eigenmef.models.generic import generic_point
 from eigenmef.models.multivariate import Multivariate, checked_states
 from eigenmef.models.user_functions import SystemFunction
 
@@ -205,7 +206,7 @@ class Timed(Integrated):
 
     @property
     def density_name(self) -> str:  # type: ignore[override]
-        point, t = 0.7 + np.arange(len(self.point_names)) / 16, np.geomspace(0.1, 3e3)
+        point, t = generic_point(self.point_names), np.geomspace(0.1, 3e3)
         is_exact = is_gaussian(self, point, np.ones(1), t[None])
         return "exact" if is_exact else super().density_name
 

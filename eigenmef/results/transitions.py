@@ -17,6 +17,7 @@ from eigenmef.laws.closure import StepMoments
 from eigenmef.laws.gaussian import is_gaussian
 from eigenmef.laws.process import steps_at
 from eigenmef.models import Model
+from eigenmef.models.generic import generic_point
 from eigenmef.models.multivariate import Multivariate, one_state_error
 from eigenmef.results.estimate import Estimate
 from eigenmef.results.scored_forecasts import ScoredForecasts, elapsed
@@ -215,7 +216,7 @@ def has_known_law(model: Model, sample: Sample) -> bool:
     """False for a system, and for a model with ``t`` whose steps are not normal."""
     if not (isinstance(model, Multivariate) and model.uses_time):
         return not isinstance(model, Multivariate)
-    generic = 0.7 + np.arange(len(model.point_names)) / 16
+    generic = generic_point(model.point_names)
     return is_gaussian(model, generic, sample.start, sample.times)
 
 

@@ -59,7 +59,7 @@ class FitTask:
         if len(model.level_names) > 1:
             more = [name for name in model.noise_names if name not in self.names]
         elif estimator.tells_observed and not self.plan.observed:
-            more = [] if isinstance(model, Multivariate) else [noise]
+            more = [noise]
         self.names = tuple(eps_last([*self.names, *more])) if more else self.names
         self.optional = [name + suffix for name in more for suffix in self._suffixes]
         if self.fewest == 1:

@@ -481,12 +481,10 @@ def test_unequal_months_do_not_pass_for_noise_under_a_strong_season(middays):
 
 def test_noisy_rows_are_corrected_and_backtested(middays):
     data = middays[::7][:800] + np.random.default_rng(0).normal(0, 0.15, 800)
-    model, options = Diffusion(seasonal), {"observed": "noisy"}
-    with pytest.raises(EstimationError, match='observed="noisy"'):
-        EigenMEF(model).fit(data)
-    fit = EigenMEF(model).fit(data[:700], **options)
+    model = Diffusion(seasonal)
+    fit = EigenMEF(model).fit(data[:700])
     assert_near(fit, SLOW | {"noise": 0.15, "eps": 1})
-    scored = backtest(model, data, 700, horizon=3, step=900, progress=False, **options)
+    scored = backtest(model, data, 700, horizon=3, step=900, progress=False)
     last = fit.apply(data[:750]).forecast(3).iloc[-1]
     np.testing.assert_allclose(scored.loc[last.name, last.index], last, atol=2e-3)
 

@@ -24,10 +24,6 @@ DOUBT_NOTE = (
     "The rows are taken as points, but may be means over each period: the data cannot "
     'tell. The interval of eps allows for both. Pass observed="points" or "averages".'
 )
-NOISY_IN_TIME = (
-    f'The rows behave as {_SIGNS[NOISY]}. Pass observed="noisy" to allow for that, or '
-    'observed="points" to take them at face value, which biases the rate and eps.'
-)
 SEASON_CURE = (
     " With t, such rows need one state on the whole line, a drift that is linear in it "
     "and a volatility that is free of it. Fit such a model, to the logarithm if the "
