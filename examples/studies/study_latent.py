@@ -84,7 +84,7 @@ def size(name: str, design: Design, paths: int, n_jobs: int = 1) -> dict[str, fl
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    options = study_parser(__doc__, paths=200).parse_args(argv)
+    options = study_parser(__doc__, paths=120).parse_args(argv)
     chosen = matching(JUMPS | VOLATILITY | BOTH | NULLS, options.only)
     sizes = {}
     for name, design in chosen.items():

@@ -182,11 +182,10 @@ class Surface:
             return nowhere
         try:
             moves = _FIRST * np.vstack([0 * point, self._tangents(point)])
+            logs = self._filters.near(point).log_densities(self._moved(point, moves))
+            centre = next(logs)
         except np.linalg.LinAlgError:
             return nowhere
-        density = self._filters.near(point)
-        logs = density.log_densities(self._moved(point, moves))
-        centre = next(logs)
         scores = np.array([(each - centre) / _FIRST for each in logs])
         if not np.isfinite(scores.sum()):
             return nowhere

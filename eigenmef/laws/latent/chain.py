@@ -26,6 +26,8 @@ MOST_NODES = 240
 _SPACING = 1.35
 # Moves of more deviations than this are given no probability.
 _REACH = 14
+# On a grid too coarse for the step, nodes do not reach each other, and have no tilt.
+_RIDGE = 1e-12
 _CORNER, _CALIBRATIONS = 5, 4
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(3)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -182,7 +184,7 @@ def _natural_parameters(
         variance = 1 / np.add.outer(precision, precision)
         total = np.vecdot(chances, variance)
         chain = chances * variance / np.c_[total]
-        system = identity - chain @ chain
+        system = (1 + _RIDGE) * identity - chain @ chain
         target = arriving / total - chain @ (leaving / total)
         # A constant may pass from one tilt to the other, so one node's is set to zero.
         system[middle], target[middle] = identity[middle], 0
