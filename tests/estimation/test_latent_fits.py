@@ -291,7 +291,8 @@ def test_a_typed_seasonal_model_with_spikes():
     assert within_errors(fit, truth) and "kappa" in str(fit.summary())
     mean = fit.forecast(200)["mean"]
     assert (
-        np.corrcoef(mean[20:], np.sin(2 * np.pi * mean.index[20:] - 0.1))[0, 1] > 0.99
+        np.corrcoef(mean.iloc[20:], np.sin(2 * np.pi * mean.index[20:] - 0.1))[0, 1]
+        > 0.99
     )
     assert fit.lr_test({"a": 0}).pvalue < 1e-6
 

@@ -204,7 +204,7 @@ def test_units_column_order_and_scalar_functions_change_nothing(cycle):
         x, y = big / 1e6, small * 1e4
         return [1e6 * y, (a * (1 - math.pow(x, 2)) * y - x) / 1e4]
 
-    path = cycle[1][:25]
+    path = cycle[1].iloc[:25]
     data = pd.DataFrame({"small": path["y"] / 1e4, "big": path["x"] * 1e6})
     model = pickle.loads(pickle.dumps(System(drift, states=["big", "small"])))
     fit, plain = EigenMEF(model).fit(data), EigenMEF(VAN_DER_POL).fit(path)
@@ -431,7 +431,7 @@ def test_what_the_data_cannot_tell_is_named(cycle):
         EigenMEF(twice).fit(cycle[1])
     idle = System(lambda x, y, a, b: van_der_pol(x, y, a), states=XY)
     with pytest.raises(EstimationError, match="b is not identified"):
-        EigenMEF(idle).fit(cycle[1][:50])
+        EigenMEF(idle).fit(cycle[1].iloc[:50])
     with pytest.raises(EstimationError, match="follows the drift exactly"):
         EigenMEF(Diffusion(lambda x, t, a: a * t)).fit(np.arange(30.0) ** 2, dt=1)
     path = Vasicek().simulate([1, 0, 1], x0=0, nobs=200, dt=0.1, rng=0)
