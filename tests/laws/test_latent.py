@@ -9,6 +9,7 @@ from scipy.integrate import quad
 
 from eigenmef import MaximumLikelihood
 from eigenmef.laws.latent import Filter, Rows
+from eigenmef.laws.latent.chain import _natural_parameters
 from eigenmef.models import (
     CIR,
     Bates,
@@ -184,3 +185,9 @@ def test_the_leverage_of_a_path_has_its_sign_and_size():
     shocks -= shocks.mean()
     expected = -0.6 * 2.0 / 52**0.5 * np.exp(-4 / 52)
     assert np.mean(shocks[:-1] * shocks[1:] ** 2) == pytest.approx(expected, rel=0.1)
+
+
+def test_nodes_that_do_not_reach_each_other_have_no_tilt():
+    stays = np.eye(5)
+    precision, *tilts = _natural_parameters(stays, 0 * stays, 0.5 + 0 * stays)
+    assert precision == pytest.approx(1) and np.abs(tilts).max() == 0
