@@ -170,9 +170,11 @@ class Filter:
         pieces = blocks(self.count - first, _BLOCK)
         return [slice(first + some.start, first + some.stop) for some in pieces]
 
-    def block(self, point: FloatArray, rows: slice) -> Block:
-        """The filter's state over ``rows``."""
-        kept = self._run(point[None], [self.chain(point)], rows, keep=True)[1]
+    def block(
+        self, point: FloatArray, chain: tuple[Grid, list[Move]], rows: slice
+    ) -> Block:
+        """The filter's state over ``rows``; ``chain`` is that of ``point``."""
+        kept = self._run(point[None], [chain], rows, keep=True)[1]
         assert kept is not None
         return kept
 

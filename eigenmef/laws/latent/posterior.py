@@ -52,8 +52,9 @@ class Posterior:
 
     def predictions(self, first: int = 0) -> Iterator[Prediction]:
         """For each block of the rows from ``first`` on."""
+        chain = self.chain
         for rows in self.filter.blocks(first):
-            law = self.filter.block(self.point, rows).before if self.chain else None
+            law = self.filter.block(self.point, chain, rows).before if chain else None
             yield Prediction(self, np.arange(rows.start, rows.stop), law)
 
     def hidden(self) -> Hidden:
@@ -63,7 +64,8 @@ class Posterior:
         later = None
         for rows in reversed(density.blocks()):
             if self.chain:
-                later = self._smooth(density.block(self.point, rows), later, found)
+                block = density.block(self.point, self.chain, rows)
+                later = self._smooth(block, later, found)
             elif jumps:
                 outcome = density.outcome(self.point, rows)
                 with_jump = outcome.jump_density(jumps, 1.0, density.most) + 1e-300
